@@ -1,0 +1,1 @@
+"""Files. Libraries do the parsing; conventions are converted here and nowhere else."""

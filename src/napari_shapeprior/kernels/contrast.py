@@ -1,0 +1,89 @@
+"""Edge strength and local normalisation."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .filters import resize, skipping_nan, smooth
+from .jit import Array, as_float32, kernel
+from .pool import run_rows
+
+_ZERO = np.float32(0)
+
+
+@kernel
+def _add_squared_slope(low: Array, high: Array, scale: float, total: Array) -> None:
+    for x in range(len(total)):
+        slope = np.float32(scale) * (high[x] - low[x])
+        total[x] += slope * slope if slope == slope else _ZERO
+
+
+@kernel
+def _edge_strength(image: Array, sizes: Array, out: Array, start: int, stop: int) -> None:
+    channels, depth, height, width = image.shape
+    for row in range(start, stop):
+        z, y = divmod(row, height)
+        total = out[z, y]
+        total.fill(0)
+        z0, z1, y0, y1 = max(z - 1, 0), min(z + 1, depth - 1), max(y - 1, 0), min(y + 1, height - 1)
+        for c in range(channels):
+            line = image[c, z, y]
+            if depth > 1:
+                _add_squared_slope(image[c, z0, y], image[c, z1, y], 1 / ((z1 - z0) * sizes[0]), total)
+            if height > 1:
+                _add_squared_slope(image[c, z, y0], image[c, z, y1], 1 / ((y1 - y0) * sizes[1]), total)
+            if width > 1:
+                _add_squared_slope(line, line[2:], 0.5 / sizes[2], total[1:-1])
+                _add_squared_slope(line, line[1:], 1 / sizes[2], total[:1])
+                _add_squared_slope(line[-2:], line[-1:], 1 / sizes[2], total[-1:])
+        line = image[0, z, y]
+        for x in range(width):
+            total[x] = np.sqrt(total[x]) if line[x] == line[x] else line[x]
+
+
+def edge_strength(image: Array, sizes: Array) -> Array:
+    """The gradient's length over all channels of `image` (channels, z, y, x), whose voxels measure `sizes`."""
+    out = np.empty(image.shape[1:], np.float32)
+    run_rows(_edge_strength, out.shape[0] * out.shape[1], image.size, as_float32(image), as_float32(sizes), out)
+    return out
+
+
+def blur(array: Array, sigmas: Iterable[float], least: float = 0.0) -> Array:
+    """Gaussian smoothing that skips NaN, at a cost that does not grow with the deviation."""
+    shape, deviations = array.shape[-3:], np.fromiter(sigmas, float)
+    small = np.where(deviations >= 3, np.maximum(np.ceil(shape / (deviations / 1.5 + 1e-9)), 1), shape).astype(int)
+    step = shape / small
+    # Resizing there and back smooths too, with a variance of a third of a coarse voxel.
+    remaining = np.sqrt(np.maximum((deviations / step) ** 2 - (step > 1) / 3, 0))
+    return skipping_nan(lambda part: resize(smooth(resize(part, tuple(small.tolist())), remaining), shape), array, least)
+
+
+@kernel
+def _sum_known(values: Array) -> tuple[float, float]:
+    total, count = 0.0, 0.0
+    for x in range(len(values)):
+        known = values[x] == values[x]
+        total, count = total + (values[x] if known else 0.0), count + known
+    return total, count
+
+
+@kernel
+def _divide_by_root(values: Array, variance: Array, floor: float, out: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        top, bottom, target = values[row], variance[row], out[row]
+        for x in range(len(target)):
+            target[x] = top[x] / np.sqrt(bottom[x] + np.float32(floor))
+
+
+def normalise_locally(image: Array, sigmas: Array, quiet: float) -> Array:
+    """The image (z, y, x) with zero mean and unit variance in a Gaussian window.
+
+    Where the local variance is below `quiet` times its mean, the result fades to zero instead of magnifying noise.
+    """
+    out = image - blur(image, sigmas)
+    variance = blur(out * out, sigmas)
+    total, count = _sum_known(variance.reshape(-1))
+    lines = out.reshape(-1, out.shape[-1])
+    floor = quiet * total / max(count, 1) + 1e-12
+    run_rows(_divide_by_root, len(lines), out.size // 2, lines, variance.reshape(lines.shape), floor, lines)
+    return out

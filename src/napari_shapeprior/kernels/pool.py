@@ -1,0 +1,51 @@
+"""One thread pool for the whole package.
+
+numba's own parallel loops can abort the process when napari runs its own at the same time. Here each job writes only
+its own part of the output, so results do not depend on the number of threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WORTH_A_THREAD = 150_000  # simple operations; fewer take less time than waking a thread
+_thread = threading.local()
+
+
+def thread_count() -> int:
+    """The cores this process may use, unless NUMBA_NUM_THREADS says otherwise."""
+    return 1 if getattr(_thread, "in_pool", False) else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), "shapeprior", lambda: setattr(_thread, "in_pool", True))
+
+
+if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_rows(loop: Callable[..., None], rows: int, cost: int, *arguments: Any) -> None:
+    """Call ``loop(*arguments, start, stop)`` over ``range(rows)``, on as many threads as `cost` operations justify."""
+    parts = max(1, min(thread_count(), rows, cost // _WORTH_A_THREAD))
+    own, *others = pairwise([rows * part // parts for part in range(parts + 1)])
+    jobs = [_pool().submit(loop, *arguments, *span) for span in others]
+    loop(*arguments, *own)
+    for job in jobs:
+        job.result()
+
+
+def run_each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map over independent jobs. The kernels that they call run serially."""
+    items = list(items)
+    return list((_pool().map if thread_count() > 1 and len(items) > 1 else map)(function, items))

@@ -1,0 +1,66 @@
+"""Counting intensity codes on either side of a contour, and reading a table back, cell by cell of a coarse lattice."""
+
+import numpy as np
+
+from .jit import Array, kernel
+from .pool import run_rows
+
+_GAP = 0.2  # voxels this close to the contour belong to neither side
+
+
+@kernel
+def _tally(codes: Array, phi: Array, inner: float, outer: float, out: Array) -> None:
+    depth, height, width = phi.shape
+    columns = ((np.arange(width) + 0.5) * out.shape[4] / width).astype(np.uint32)
+    for z in range(depth):
+        for y in range(height):
+            cz, cy = int((z + 0.5) * out.shape[2] / depth), int((y + 0.5) * out.shape[3] / height)
+            line, code = phi[z, y], codes[z, y]
+            for x in range(width):
+                if -inner < line[x] < -_GAP:
+                    out[0, code[x], cz, cy, columns[x]] += 1
+                elif _GAP < line[x] < outer:
+                    out[1, code[x], cz, cy, columns[x]] += 1
+
+
+def tally(codes: Array, phi: Array, count: int, cells: tuple[int, ...], inner: float, outer: float) -> Array:
+    """How often each code is seen in each cell, as (2, count, *cells): up to `inner` inside, and `outer` outside.
+
+    No code may reach `count`.
+    """
+    out = np.zeros((2, count, *cells), np.float32)
+    _tally(codes, phi, float(inner), float(outer), out)
+    return out
+
+
+@kernel
+def _cell(index: int, size: int, cells: int) -> tuple[int, int, np.float32]:
+    position = min(max((index + 0.5) * cells / size - 0.5, 0.0), cells - 1.0)
+    return int(position), min(int(position) + 1, cells - 1), np.float32(position - int(position))
+
+
+@kernel
+def _look_up(table: Array, codes: Array, phi: Array, band: float, out: Array, start: int, stop: int) -> None:
+    depth, height, width = phi.shape
+    left, right, share = np.empty(width, np.uint32), np.empty(width, np.uint32), np.empty(width, np.float32)
+    for x in range(width):
+        left[x], right[x], share[x] = _cell(x, width, table.shape[3])
+    for row in range(start, stop):
+        z, y = divmod(row, height)
+        (z0, z1, tz), (y0, y1, ty) = _cell(z, depth, table.shape[1]), _cell(y, height, table.shape[2])
+        a, b, c, d = np.float32((1 - tz) * (1 - ty)), np.float32((1 - tz) * ty), np.float32(tz * (1 - ty)), tz * ty
+        for x in range(width):
+            value = np.float32(0)
+            if abs(phi[z, y, x]) < band:
+                k, i, j = codes[z, y, x], left[x], right[x]
+                p = a * table[k, z0, y0, i] + b * table[k, z0, y1, i] + c * table[k, z1, y0, i] + d * table[k, z1, y1, i]
+                q = a * table[k, z0, y0, j] + b * table[k, z0, y1, j] + c * table[k, z1, y0, j] + d * table[k, z1, y1, j]
+                value = p + share[x] * (q - p)
+            out[z, y, x] = value
+
+
+def look_up(table: Array, codes: Array, phi: Array, band: float) -> Array:
+    """Each voxel's entry in `table` (codes, *cells), interpolated between cells; 0 farther than `band` from φ = 0."""
+    out = np.empty(phi.shape, np.float32)
+    run_rows(_look_up, phi.shape[0] * phi.shape[1], phi.size * 2, table, codes, phi, float(band), out)
+    return out

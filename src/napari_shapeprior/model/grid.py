@@ -1,0 +1,204 @@
+"""Where an array's voxels lie in physical space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..kernels.jit import Array
+from .errors import InputError
+
+MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "µm": 1e-3, "nm": 1e-6}
+Region = tuple[slice, ...]
+
+
+def homogeneous(linear: ArrayLike, offset: ArrayLike = 0.0) -> Array:
+    """The matrix of ``x ↦ linear @ x + offset``. A vector as `linear` is its diagonal."""
+    linear = np.asarray(linear, float)
+    matrix = np.eye(len(linear) + 1)
+    matrix[:-1, :-1], matrix[:-1, -1] = np.diag(linear) if linear.ndim == 1 else linear, offset
+    return matrix
+
+
+def map_points(matrix: Array, points: ArrayLike) -> Array:
+    """Apply a homogeneous matrix to points, one to a row."""
+    return np.asarray(points, float) @ matrix[:-1, :-1].T + matrix[:-1, -1]
+
+
+def matrix_in_3d(matrix: Array) -> Array:
+    """A plane's matrix as that of a volume one voxel thick."""
+    lifted = np.eye(4)
+    lifted[-len(matrix) :, -len(matrix) :] = matrix
+    return lifted
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The voxel centres of a 2D or 3D array.
+
+    Attributes
+    ----------
+    shape
+        Voxels along each spatial axis.
+    affine
+        Homogeneous matrix from an index to physical coordinates. Both are in array order, (z, y, x).
+    unit
+        One of "m", "cm", "mm", "µm" and "nm", or None if unknown.
+    """
+
+    shape: tuple[int, ...]
+    affine: Array
+    unit: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(map(int, self.shape)))
+        object.__setattr__(self, "affine", np.array(self.affine, float))
+        if self.ndim not in (2, 3) or min(self.shape) < 1:
+            raise InputError(
+                f"Expected a 2D or 3D image, but its spatial shape is {self.shape}. "
+                "Pick one frame, or name the axis of its channels with channel_axis=."
+            )
+        if (
+            self.affine.shape != (self.ndim + 1,) * 2
+            or not np.isfinite(self.affine).all()
+            or abs(np.linalg.det(self.affine)) <= 1e-6 * self.spacing.prod()
+        ):
+            raise InputError(
+                f"The image's geometry must be an invertible {self.ndim + 1} × {self.ndim + 1} matrix. "
+                "Check that every spacing is finite and not zero."
+            )
+        if self.unit is not None and self.unit not in MILLIMETRES:
+            raise InputError(f"Unknown unit {self.unit!r}. Use one of {', '.join(MILLIMETRES)}, or None.")
+
+    @classmethod
+    def regular(
+        cls, shape: Sequence[int], spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0, unit: str | None = None
+    ) -> Self:
+        """A grid whose axes are those of physical space."""
+        for name, value in ("spacing", spacing), ("origin", origin):
+            if np.shape(value) not in ((), (len(shape),)):
+                raise InputError(f"The {name} has {np.size(value)} values. Give one for each of {len(shape)} axes.")
+        return cls(tuple(shape), homogeneous(np.ones(len(shape)) * spacing, origin), unit)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape, dtype=object))
+
+    @property
+    def shape_3d(self) -> tuple[int, ...]:
+        return (1, *self.shape)[-3:]
+
+    @cached_property
+    def spacing(self) -> Array:
+        return np.linalg.norm(self.affine[:-1, :-1], axis=0)
+
+    @property
+    def origin(self) -> Array:
+        return self.affine[:-1, -1]
+
+    @property
+    def direction(self) -> Array:
+        """Each column is the unit vector of one array axis."""
+        return self.affine[:-1, :-1] / self.spacing
+
+    @property
+    def centre(self) -> Array:
+        return self.to_physical((np.array(self.shape) - 1) / 2)
+
+    @property
+    def corners(self) -> Array:
+        """The outer corners of the outermost voxels."""
+        return self.to_physical(list(product(*((-0.5, size - 0.5) for size in self.shape))))
+
+    @property
+    def spanned(self) -> Array:
+        """Which axes have more than one voxel."""
+        return np.array(self.shape) > 1
+
+    @cached_property
+    def finest(self) -> float:
+        """The smallest spacing among the axes that have more than one voxel."""
+        return float(self.spacing[self.spanned].min() if self.spanned.any() else self.spacing.min())
+
+    @cached_property
+    def voxel(self) -> Array:
+        """The spacing in units of the finest, so that microns and millimetres behave alike."""
+        return np.where(self.spanned, self.spacing / self.finest, 1.0)
+
+    def to_physical(self, index: ArrayLike) -> Array:
+        return map_points(self.affine, index)
+
+    def to_index(self, points: ArrayLike) -> Array:
+        return map_points(np.linalg.inv(self.affine), points)
+
+    def index_map(self, other: "Grid") -> Array:
+        """The matrix from this grid's indices to those of `other`."""
+        return np.linalg.solve(other.affine, self.in_unit(other.unit).affine)
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both have the same voxels, to a hundredth of one."""
+        if self.shape != other.shape:
+            return False
+        ends = self.to_index(self.corners)
+        return bool(np.abs(map_points(self.index_map(other), ends) - ends).max() < 0.01)
+
+    def in_unit(self, unit: str | None) -> Self:
+        """The same voxels in another unit. An unknown unit is taken to be the other."""
+        if unit is None or self.unit is None or unit == self.unit:
+            return self
+        factor = MILLIMETRES[self.unit] / MILLIMETRES[unit]
+        return replace(self, affine=homogeneous([factor] * self.ndim) @ self.affine, unit=unit)
+
+    def convert(self, matrix: Array, unit: str | None) -> Array:
+        """A matrix that gives physical points in `unit`, as one that gives them in this grid's."""
+        return Grid((1,) * self.ndim, matrix, unit).in_unit(self.unit).affine
+
+    def cropped(self, region: Region) -> Self:
+        ranges = [range(size)[side] for size, side in zip(self.shape, region, strict=True)]
+        step = homogeneous([r.step for r in ranges], [r.start for r in ranges])
+        return replace(self, shape=tuple(map(len, ranges)), affine=self.affine @ step)
+
+    def resized(self, shape: Sequence[int] | Array) -> Self:
+        """The same extent with another number of voxels."""
+        step = np.divide(self.shape, shape)
+        return replace(self, shape=tuple(shape), affine=self.affine @ homogeneous(step, (step - 1) / 2))
+
+    def coarsened(self, spacing: float, least: int = 4) -> Self:
+        """The same extent with voxels no finer than `spacing`, keeping `least` of them on each axis that has as many."""
+        factor = np.where(spacing > 1.2 * self.spacing, spacing / self.spacing, 1)
+        return self.resized(np.maximum(np.ceil(self.shape / factor - 0.01), np.minimum(self.shape, least)).astype(int))
+
+    def within(self, most_voxels: int) -> Self:
+        """The grid, coarsened if need be to no more than `most_voxels`."""
+        spacing, coarse = self.finest, self
+        while coarse.size > most_voxels:
+            spacing *= 1.1
+            coarse = self.coarsened(spacing)
+        return coarse
+
+    def padded(self, widths: Array) -> Self:
+        """With `widths` more voxels at both ends of each axis."""
+        return replace(self, shape=tuple(self.shape + 2 * widths), affine=self.affine @ homogeneous(np.ones(self.ndim), -widths))
+
+    def region_around(self, points: ArrayLike, margin: ArrayLike = 0) -> Region:
+        """The voxels within `margin` voxels of the bounding box of physical `points`; it may be empty."""
+        index = self.to_index(points)
+        low, high = np.floor(index.min(0) - margin + 0.51), np.ceil(index.max(0) + margin + 0.49)
+        return tuple(slice(*np.clip(ends, 0, size).astype(int).tolist()) for *ends, size in zip(low, high, self.shape, strict=True))
+
+
+def bounding_region(mask: Array, margin: ArrayLike = 0) -> Region:
+    """The bounding box of the true voxels, of which there must be one, widened by `margin` voxels."""
+    sides = []
+    for axis, extra in enumerate(np.broadcast_to(margin, mask.ndim)):
+        (where,) = mask.any(tuple(other for other in range(mask.ndim) if other != axis)).nonzero()
+        sides.append(slice(max(int(where[0] - extra), 0), min(int(where[-1] + 1 + extra), mask.shape[axis])))
+    return tuple(sides)

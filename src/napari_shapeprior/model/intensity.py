@@ -1,0 +1,61 @@
+"""From a user's image and mask to what the solvers read."""
+
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Array
+from .errors import InputError
+from .grid import Grid
+from .transform import Transform
+from .volume import Volume, as_labels
+
+_SAMPLES = 20_000
+
+
+def mask_on(mask: Any, name: str, grid: Grid) -> Array:
+    """Where a mask on any grid is not zero, on `grid`."""
+    volume = as_labels(mask, name, grid)
+    marked = Volume(volume.data != 0, volume.grid)
+    if not marked.grid.matches(grid):
+        marked = Transform.placement(grid, marked.grid).apply_labels(marked)
+    if not marked.data.any():
+        raise InputError(f"The {name} marks no voxel of its image. Paint the region, and check that the two overlap.")
+    return marked.data
+
+
+def intensities(image: Volume, name: str, mask: Array | None = None) -> tuple[Array, float, float]:
+    """A float32 copy (channel, z, y, x) scaled to about 0 to 1, and the values that became 0 and 1.
+
+    Masked-out and non-finite voxels are NaN. Stray extreme values are clipped, so that they do not set the scale.
+    """
+    data = np.moveaxis(image.loaded().reshape(*image.grid.shape_3d, -1), -1, 0)
+    known = None if mask is None else mask.reshape(image.grid.shape_3d)
+    if data.dtype.kind == "f" and not np.isfinite([data.min(), data.max()]).all():
+        known = np.isfinite(data).all(0) & (True if known is None else known)
+    values = data if known is None else data[:, known]
+    if not values.size or (least := float(values.min())) == (most := float(values.max())):
+        where = "" if mask is None else " inside its mask"
+        raise InputError(f"The {name} is blank{where}: it has fewer than two values. Choose an image with contrast.")
+
+    some = values.flat[:: values.size // _SAMPLES | 1].astype(float)
+    # Background is often one value that fills most of the image, and says nothing about the range of the rest.
+    middle = np.median(some)
+    some = np.r_[middle, some[some != middle]]
+    low, high = np.percentile(some, (0.2, 99.8)) if len(some) > 100 else (least, most)
+    low, high = min(low, middle), max(high, middle)
+    low, high = max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))
+
+    out = np.empty(data.shape, np.float32)
+    wide = data.dtype.itemsize > 2 and data.dtype != np.float32  # subtract first, so that an offset costs no precision
+    with np.errstate(over="ignore", invalid="ignore"):  # only in voxels that are clipped or marked missing below
+        if wide or high - low > 1e30:
+            np.divide(data - np.float64(low), high - low, out=out, casting="same_kind")
+        else:
+            np.subtract(data, low, out=out, dtype=np.float32)
+            out /= high - low
+    if least < low or most > high:
+        out.clip(0, 1, out=out)
+    if known is not None:
+        out[:, ~known] = np.nan
+    return out, float(low), float(high)

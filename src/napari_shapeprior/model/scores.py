@@ -1,0 +1,38 @@
+"""How well two images or two label images agree."""
+
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Array
+from .transform import Transform
+from .volume import as_labels
+
+
+def correlation(a: Array, b: Array) -> float:
+    """Pearson's correlation coefficient (CC) over the values that both have; 0 if either is flat there."""
+    known = np.isfinite(a) & np.isfinite(b)
+    if not known.any():
+        return 0.0
+    a, b = (values[known] - values[known].mean(dtype=float) for values in (a, b))
+    spread = np.sqrt((a * a).sum() * (b * b).sum())
+    return float((a * b).sum() / spread) if spread > 0 else 0.0
+
+
+def dice(labels: Any, reference: Any) -> dict[int, float]:
+    """The Dice overlap of each id in either label image, measured on the grid of `reference`."""
+    if hasattr(reference, "grid") or not hasattr(labels, "grid"):
+        truth = as_labels(reference, "reference")
+        found = as_labels(labels, "label image", truth.grid)
+    else:
+        found = as_labels(labels, "label image")
+        truth = as_labels(reference, "reference", found.grid)
+    if not found.grid.matches(truth.grid):
+        found = Transform.placement(truth.grid, found.grid).apply_labels(found)
+
+    def sizes(values: Array) -> dict[int, int]:
+        ids, counts = np.unique(values[values != 0], return_counts=True)
+        return dict(zip(map(int, ids), counts.tolist(), strict=True))
+
+    ours, theirs, shared = sizes(found.data), sizes(truth.data), sizes(truth.data[found.data == truth.data])
+    return {i: 2 * shared.get(i, 0) / (ours.get(i, 0) + theirs.get(i, 0)) for i in sorted(ours | theirs)}

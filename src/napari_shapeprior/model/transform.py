@@ -1,0 +1,187 @@
+"""A map between the spaces of two images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..kernels.fields import inverse_displacement
+from ..kernels.jit import Array, as_float32
+from ..kernels.sampling import move_positions, sample
+from .errors import InputError
+from .grid import Grid, Region, homogeneous, matrix_in_3d
+from .resampling import by_blocks, indices, read_intensities, read_labels
+from .volume import Volume, as_labels, as_volume
+
+
+@dataclass(frozen=True, eq=False)
+class Deformation:
+    """``x ↦ x + u(x)``, or its inverse. `displacement` is (3, z, y, x) in voxels of `grid`, whose edges repeat."""
+
+    grid: Grid
+    displacement: Array = field(repr=False)
+    inverted: bool = False
+
+    def shift(self, positions: Array) -> Array:
+        return (inverse_displacement if self.inverted else sample)(self.displacement, positions)
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """Carries images, labels and points from the space of `moving` to that of `fixed`.
+
+    Attributes
+    ----------
+    fixed, moving
+        The two grids. Results land on `fixed` unless another grid is asked for.
+    steps
+        Matrices and deformations which, taken in order, send a physical point of `fixed` to its match in `moving`.
+    """
+
+    fixed: Grid
+    moving: Grid
+    steps: tuple[Array | Deformation, ...] = ()
+
+    @classmethod
+    def placement(cls, fixed: Grid, moving: Grid) -> Self:
+        """The transform that moves nothing: both images stay where their geometry puts them."""
+        if fixed.ndim != moving.ndim:
+            raise InputError(f"One image is {fixed.ndim}D and the other {moving.ndim}D. Use two of the same kind.")
+        return cls(fixed, moving, (homogeneous(fixed.in_unit(moving.unit).spacing / fixed.spacing),))
+
+    @classmethod
+    def from_displacement(cls, vectors: Volume, moving: Grid) -> Self:
+        """The reverse of `displacement`."""
+        grid, ndim = vectors.grid, vectors.grid.ndim
+        index = indices(tuple(slice(0, size) for size in grid.shape))
+        shifts = np.zeros_like(index)
+        shifts[-ndim:] = vectors.channels().reshape(ndim, -1)
+        to_voxels = matrix_in_3d(homogeneous(np.linalg.inv(grid.affine[:-1, :-1])))
+        shifts = move_positions(as_float32(to_voxels), shifts)
+
+        # With the best affine split off, the transform also holds beyond the grid, and inverts from a close start.
+        some = np.random.default_rng(0).integers(grid.size, size=4096)
+        fit = np.linalg.lstsq(np.c_[index[:, some].T, np.ones(len(some))], shifts[:, some].T)[0]
+        affine = homogeneous(np.eye(3) + fit[:3].T, fit[3])
+        if abs(np.linalg.det(affine)) < 1e-6:
+            affine = np.eye(4)
+        remainder = move_positions(as_float32(np.linalg.inv(affine)), index + shifts) - index
+        matrix = grid.affine @ affine[-ndim - 1 :, -ndim - 1 :] @ np.linalg.inv(grid.affine)
+        steps = Deformation(grid, remainder.reshape(3, *grid.shape_3d)), matrix
+        return cls(grid, moving, steps + cls.placement(grid, moving).steps)
+
+    @property
+    def linear_part(self) -> Array:
+        """The homogeneous matrix from fixed to moving points, with the deformations left out."""
+        matrices = (step for step in self.steps if not isinstance(step, Deformation))
+        return reduce(lambda first, second: second @ first, matrices, np.eye(self.fixed.ndim + 1))
+
+    @property
+    def matrix(self) -> Array | None:
+        """The whole transform as that matrix, or None if it deforms."""
+        return None if any(isinstance(step, Deformation) for step in self.steps) else self.linear_part
+
+    def inverse(self) -> Self:
+        """The transform from `fixed` to `moving`."""
+        steps = (
+            replace(step, inverted=not step.inverted) if isinstance(step, Deformation) else np.linalg.inv(step)
+            for step in reversed(self.steps)
+        )
+        return type(self)(self.moving, self.fixed, tuple(steps))
+
+    def then(self, other: "Transform") -> Self:
+        """One transform that does this and then `other`, whose moving space is this one's fixed space."""
+        link = self.placement(other.moving, self.fixed)
+        return type(self)(other.fixed, self.moving, other.steps + link.steps + self.steps)
+
+    def apply(
+        self, image: Any, *, onto: Grid | Volume | None = None, fill: float = 0, channel_axis: int | None = None
+    ) -> Volume:
+        """Resample an image of the moving space, linearly, keeping its dtype. `fill` goes where it does not reach.
+
+        The image may have any resolution; a bare array with the moving grid's shape lies on that grid. The result is
+        on the grid `onto`, by default the fixed one. A dask array gives a dask array, computed chunk by chunk.
+        """
+        source = self._source(image, "image", channel_axis)
+        if source.data.dtype == bool:
+            return self.apply_labels(source, onto=onto)
+        return self._resample(source, onto, lambda positions: read_intensities(source, positions, fill))
+
+    def apply_labels(self, labels: Any, *, onto: Grid | Volume | None = None) -> Volume:
+        """Like `apply`, but each voxel takes the id with the largest weight, so that ids never blend."""
+        source = self._source(labels, "label image", None)
+        if source.has_channels or source.data.dtype.kind == "f":
+            source = as_labels(source, "label image")
+        return self._resample(source, onto, lambda positions: read_labels(source, positions))
+
+    def apply_points(self, points: ArrayLike) -> Array:
+        """Carry physical points (or a surface's vertices), with coordinates last and in array order."""
+        points, ndim = np.asarray(points, float), self.fixed.ndim
+        if points.shape[-1:] != (ndim,):
+            raise InputError(f"The points have shape {points.shape}. Give {ndim} coordinates for each, in array order.")
+        positions = np.zeros((3, points.size // ndim))
+        positions[-ndim:] = points.reshape(-1, ndim).T
+        return self.inverse()._follow(positions, np.eye(4), np.eye(4))[-ndim:].T.reshape(points.shape)
+
+    def jacobian(self) -> Volume:
+        """On the fixed grid, the moving volume per unit of fixed volume. It is zero or less where space folds."""
+        grid = self.fixed
+        locate = self.locator(grid, self.moving)
+        voxel_ratio = np.linalg.det(self.moving.in_unit(grid.unit).affine) / np.linalg.det(grid.affine)
+
+        def block(region: Region) -> Array:
+            centres = indices(region)
+            z, y, x = (locate(centres + half) - locate(centres - half) for half in np.eye(3, dtype="f4")[..., None] / 2)
+            return (z * np.cross(y, x, axis=0)).sum(0) * voxel_ratio
+
+        return Volume(by_blocks(block, grid, np.dtype(np.float32)), grid)
+
+    def displacement(self) -> Volume:
+        """On the fixed grid, the physical vector from each voxel to its match, in array order and the grid's unit."""
+        grid = self.fixed
+        locate, to_physical = self.locator(grid, grid), matrix_in_3d(homogeneous(grid.affine[:-1, :-1]))
+
+        def block(region: Region) -> Array:
+            centres = indices(region).astype(float)
+            return move_positions(to_physical, locate(centres) - centres)[-grid.ndim :].T
+
+        return Volume(by_blocks(block, grid, np.dtype(np.float32), (grid.ndim,)), grid)
+
+    def locator(self, target: Grid, source: Grid) -> Callable[[Array], Array]:
+        """A function from indices (3, n) of `target`, in the fixed space, to indices of `source`, in the moving one."""
+        enter = matrix_in_3d(target.in_unit(self.fixed.unit).affine)
+        leave = np.linalg.inv(matrix_in_3d(source.in_unit(self.moving.unit).affine))
+        return lambda positions: self._follow(positions, enter, leave)
+
+    def _follow(self, positions: Array, enter: Array, leave: Array) -> Array:
+        # Matrices are joined in double precision, so that positions are only ever indices, where float32 is enough.
+        matrix = enter
+        for step in self.steps:
+            if isinstance(step, Deformation):
+                affine = matrix_in_3d(step.grid.affine)
+                positions = move_positions(np.linalg.solve(affine, matrix).astype(positions.dtype), positions)
+                positions += step.shift(positions)
+                matrix = affine
+            else:
+                matrix = matrix_in_3d(step) @ matrix
+        return move_positions((leave @ matrix).astype(positions.dtype), positions)
+
+    def _source(self, image: Any, name: str, channel_axis: int | None) -> Volume:
+        source = as_volume(image, name, channel_axis)
+        if not isinstance(image, Volume) and source.grid.shape == self.moving.shape:
+            return Volume(source.data, self.moving)
+        return source
+
+    def _resample(self, source: Volume, onto: Grid | Volume | None, read: Callable[[Array], Array]) -> Volume:
+        grid = onto.grid if isinstance(onto, Volume) else onto or self.fixed
+        if (ndim := self.fixed.ndim) != source.grid.ndim or ndim != grid.ndim:
+            raise InputError(
+                f"The transform is {ndim}D, but it is to carry a {source.grid.ndim}D image onto a {grid.ndim}D grid. "
+                "If one axis holds channels, name it with channel_axis=."
+            )
+        locate, dtype = self.locator(grid, source.grid), source.data.dtype.newbyteorder("=")
+        channels, lazy = source.data.shape[ndim:], hasattr(source.data, "__dask_graph__")
+        return Volume(by_blocks(lambda region: read(locate(indices(region))), grid, dtype, channels, lazy), grid)

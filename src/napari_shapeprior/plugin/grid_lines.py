@@ -1,0 +1,41 @@
+"""The deformation grid, as vectors in the displayed plane."""
+
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..model.grid import map_points
+from ..model.transform import Transform
+
+_LINES = 20
+_PIECES = 4  # for each side of a cell
+
+
+def displayed_plane(viewer: Any, layer: Any, ndim: int) -> tuple[int, int] | None:
+    """The axis across the plane that `layer` shows, and the index along it; None for a 2D image."""
+    if ndim == 2:
+        return None
+    offset = viewer.dims.ndim - ndim
+    axis = next(axis - offset for axis in viewer.dims.order if axis >= offset)
+    return axis, round(float(layer.world_to_data(viewer.dims.point)[axis - ndim]))
+
+
+def grid_lines(transform: Transform, plane: tuple[int, int] | None) -> Array:
+    """Segments (n, 2, ndim), in fixed indices, from a regular lattice to where it is sent in the moving image.
+
+    The linear part of the transform is left out, so that the lattice stays on the image and shows the deformation.
+    """
+    grid = transform.fixed
+    axes = [axis for axis in range(grid.ndim) if plane is None or axis != plane[0]]
+    lengths = (grid.spacing * grid.shape)[axes]
+    counts = np.maximum(np.rint(_LINES * lengths / lengths.max()), 1).astype(int) * _PIECES + 1
+    lattice = np.zeros((*counts, grid.ndim))
+    sides = (np.linspace(0, grid.shape[axis] - 1, count) for axis, count in zip(axes, counts, strict=True))
+    lattice[..., axes] = np.stack(np.meshgrid(*sides, indexing="ij"), -1)
+    if plane is not None:
+        lattice[..., plane[0]] = np.clip(plane[1], 0, grid.shape[plane[0]] - 1)
+    matches = transform.inverse().apply_points(grid.to_physical(lattice))
+    lattice[..., axes] = grid.to_index(map_points(np.linalg.inv(transform.linear_part), matches))[..., axes]
+    lines = lattice[::_PIECES], lattice[:, ::_PIECES].swapaxes(0, 1)
+    return np.concatenate([np.stack([line[:, :-1], np.diff(line, axis=1)], 2).reshape(-1, 2, grid.ndim) for line in lines])

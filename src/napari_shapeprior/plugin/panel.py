@@ -1,0 +1,191 @@
+"""What the widgets share: a form, Run and Stop, progress, and the life cycle of a run."""
+
+import html
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from magicgui import widgets
+from napari.utils.notifications import show_error
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
+from superqt import QCollapsible
+
+from ..model.errors import InputError
+from ..model.transform import Transform
+from .live import LiveLayers, Picture
+from .runner import Runner
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One moment of a run, prepared in the worker: the live layers by role, and at the end the results."""
+
+    progress: float
+    status: str
+    live: dict[str, Picture] = field(default_factory=dict)
+    results: Sequence[Picture] = ()
+    outcome: Any = None
+    transform: Transform | None = None
+
+
+Job = Callable[[], Iterator[Frame]]
+
+
+class Panel(QWidget):
+    """A subclass lays out its form, and turns the form into a job."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.viewer = viewer
+        self.live = LiveLayers(viewer)
+        self.result: Any = None
+        self._choosers: list[Any] = []
+        self._inputs: list[Any] = []
+        self._listening = False
+        self.run_button, self.stop_button = QPushButton("Run"), QPushButton("Stop")
+        self.stop_button.setToolTip("End the run and discard what it has found.")
+        self.progress, self.status = QProgressBar(), QLabel()
+        self.status.setTextFormat(Qt.TextFormat.PlainText)
+        self.status.setWordWrap(True)
+        self.runner = Runner(self)
+        self.runner.advanced.connect(self.draw)
+        self.runner.succeeded.connect(self._succeed)
+        self.runner.failed.connect(self._fail)
+        self.run_button.clicked.connect(self.run)
+        self.stop_button.clicked.connect(self.stop)
+
+    def job(self) -> Job:
+        """Read the form and the layers now; the job that is returned runs in the worker."""
+        raise NotImplementedError
+
+    def missing(self) -> str:
+        """What the user has yet to choose, if anything."""
+        raise NotImplementedError
+
+    def preselect(self) -> None:
+        """Fill the empty choices with the likeliest layers."""
+
+    def layer_chooser(self, label: str, tooltip: str, accepts: Callable[[Any], bool], many: bool = False) -> Any:
+        def choices(_: Any = None) -> list[tuple[str, Any]]:
+            return [(layer.name, layer) for layer in self.viewer.layers if accepts(layer) and not self.live.owns(layer)]
+
+        options: dict[str, Any] = {"label": label, "tooltip": tooltip, "choices": choices}
+        chooser = widgets.Select(**options) if many else widgets.ComboBox(nullable=True, value=None, **options)
+        chooser.changed.connect(self.update_buttons)
+        self._choosers.append(chooser)
+        return chooser
+
+    def lay_out(self, main: list[Any], rare: Sequence[Any] = ()) -> None:
+        self._forms = [widgets.Container(widgets=fields) for fields in (main, rare) if fields]
+        layout, buttons = QVBoxLayout(self), QHBoxLayout()
+        layout.addWidget(self._forms[0].native)
+        if rare:
+            self.more = QCollapsible("More options")
+            self.more.addWidget(self._forms[1].native)
+            layout.addWidget(self.more)
+        for form in self._forms:
+            form.margins = (0, 0, 0, 0)
+        buttons.addWidget(self.run_button, 2)
+        buttons.addWidget(self.stop_button, 1)
+        layout.addLayout(buttons)
+        layout.addWidget(self.progress)
+        layout.addWidget(self.status)
+        layout.addStretch()
+        self.listen(True)
+
+    def listen(self, wanted: bool) -> None:
+        """Follow the viewer, or let go of it."""
+        if wanted != self._listening:
+            self._listening = wanted
+            for event, callback in self.subscriptions():
+                (event.connect if wanted else event.disconnect)(callback)
+        if wanted:
+            self._on_layers_changed()
+
+    def subscriptions(self) -> list[tuple[Any, Callable[..., None]]]:
+        events = self.viewer.layers.events
+        return [(event, self._on_layers_changed) for event in (events.inserted, events.removed, events.renamed)]
+
+    def event(self, event: QEvent | None) -> bool:
+        # Removing the dock sends no close event: it only takes the parent away.
+        if event is not None and event.type() == QEvent.Type.ParentChange:
+            if self.parent() is None:
+                self.stop()
+            self.listen(self.parent() is not None)
+        return super().event(event)
+
+    def run(self) -> None:
+        try:
+            job = self.job()
+        except InputError as error:
+            self._fail(str(error))
+        else:
+            self.start(job)
+
+    def start(self, job: Job) -> None:
+        self.clear()
+        chosen = [chooser.value for chooser in self._choosers]
+        self._inputs = [layer for value in chosen for layer in (value if isinstance(value, list) else [value]) if layer is not None]
+        self.progress.setRange(0, 0)
+        self.status.setText("Starting. The first run after installing also compiles the solver.")
+        self.runner.start(job)
+        self.update_buttons()
+
+    def stop(self) -> None:
+        if self.runner.running:
+            self._abandon("Stopped.")
+
+    def clear(self) -> None:
+        """Forget the last run, and remove its live layers."""
+        self.result = None
+        self.live.remove()
+
+    def draw(self, frame: Frame) -> None:
+        self.progress.setRange(0, 100)
+        self.progress.setValue(round(100 * frame.progress))
+        self.status.setText(frame.status)
+        for role, picture in frame.live.items():
+            self.live.show(role, picture)
+
+    def _succeed(self, frame: Frame) -> None:
+        self._inputs = []
+        self.result = frame.outcome
+        # Results are new layers, so that a later run never replaces work that the user has edited.
+        self.live.remove("result")
+        for picture in frame.results:
+            self.live.add(picture)
+        self.draw(frame)
+        self.update_buttons()
+
+    def _fail(self, message: str) -> None:
+        self._abandon(message) if self._inputs else self.status.setText(message)
+        # napari's notification guesses whether its text is markup, and names come from the user.
+        show_error(html.escape(message, quote=False) if "<" in message else message)
+
+    def _abandon(self, status: str) -> None:
+        self.runner.cancel()
+        self._inputs = []
+        self.clear()
+        self.progress.setRange(0, 100)
+        self.progress.reset()
+        self.status.setText(status)
+        self.update_buttons()
+
+    def _on_layers_changed(self, event: Any = None) -> None:
+        if event is not None and event.type != "renamed" and self.live.owns(event.value):
+            return
+        if any(layer not in self.viewer.layers for layer in self._inputs):
+            self._abandon("Stopped, because one of its layers was removed.")
+        for chooser in self._choosers:
+            chooser.reset_choices()
+        self.preselect()
+        self.update_buttons()
+
+    def update_buttons(self) -> None:
+        missing = "" if self.runner.running else self.missing()
+        if missing or self.status.text() == self.run_button.toolTip():
+            self.status.setText(missing)
+        self.run_button.setToolTip(missing or "Start the run.")
+        self.run_button.setEnabled(not missing and not self.runner.running)
+        self.stop_button.setEnabled(self.runner.running)

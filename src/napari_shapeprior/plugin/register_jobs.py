@@ -1,0 +1,64 @@
+"""What the Register widget's worker does: run the library, and describe the layers for each step."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..model.grid import Grid
+from ..model.volume import Volume
+from ..registration.api import RegisterOptions, iter_register
+from ..registration.result import Registration, RegistrationStep
+from ..registration.series import Series, iter_register_series
+from .grid_lines import grid_lines
+from .layers import TRANSFORM_KEY, SeriesSource, Source
+from .live import OnDemand, Picture
+from .panel import Frame
+
+
+def _large_residuals(step: RegistrationStep, part: Grid) -> Array:
+    return step.weights_on(part).data[..., -1]
+
+
+def _status(step: RegistrationStep) -> str:
+    deviations = ", ".join(f"{deviation:.2f}" for deviation in step.mixture.deviations[:, 0])
+    return f"{step.stage.capitalize()} stage. Energy {step.energy:.3f}, σ {deviations}."
+
+
+def pair_job(fixed: Source, moving: Source, options: RegisterOptions) -> Iterator[Frame]:
+    grid, source = fixed.volume.grid, moving.volume
+    look = fixed.placement | moving.look
+    glow = {"colormap": "inferno", "blending": "additive", "opacity": 0.35, "contrast_limits": (0, 1)}
+    for number, step in enumerate(iter_register(fixed.volume, source, **options)):
+        render = partial(lambda transform, part: transform.apply(source, onto=part), step.transform)
+        warped = OnDemand(grid, source.data.dtype, render, source.data.shape[grid.ndim :])
+        live = {"result": Picture("image", f"{moving.name} (warping)", warped, look)}
+        if len(step.mixture.weights) > 1:
+            weights = OnDemand(grid, np.float32, partial(_large_residuals, step))
+            live["weights"] = Picture("image", "weighting function", weights, fixed.placement | glow)
+        if number == 0:
+            grid_lines(step.transform, None if grid.ndim == 2 else (0, 0))  # compiles here, not in the window's thread
+        if isinstance(step, Registration):
+            del live["result"]
+            result = Picture("image", f"{moving.name} registered", step.warped.data, look | {"metadata": {TRANSFORM_KEY: step.transform}})
+            yield Frame(1, step.verdict + fixed.note + moving.note, live, [result], step, step.transform)
+        else:
+            yield Frame(step.progress, _status(step), live, transform=step.transform)
+
+
+def series_job(series: SeriesSource, labels: Volume | None, to: str, options: RegisterOptions) -> Iterator[Frame]:
+    first = series.frames[series.current]
+    for item in iter_register_series(series.frames, reference=series.current, to=to, **options):
+        if isinstance(item, Series):
+            results = [Picture("image", f"{series.name} registered", item.warped, series.placement | series.look)]
+            if labels is not None:
+                carried = np.stack([volume.data for volume in item.carry_labels(labels)])
+                results.append(Picture("labels", f"{series.name} labels", carried, series.placement))
+            yield Frame(1, item.verdict, {}, results, item)
+        else:
+            # One frame, without the series' axis, so that it shows wherever the slider is.
+            render = partial(lambda step, part: step.step.transform.apply(series.frames[step.frame], onto=part), item)
+            warped = OnDemand(first.grid, first.data.dtype, render, first.data.shape[first.grid.ndim :])
+            live = {"result": Picture("image", f"{series.name} (warping)", warped, series.frame_placement | series.look)}
+            yield Frame(item.progress, f"Frame {item.frame}. {_status(item.step)}", live)

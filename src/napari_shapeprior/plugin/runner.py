@@ -1,0 +1,92 @@
+"""Running a generator in a thread worker, and handing its latest item to the window."""
+
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from napari.qt.threading import create_worker
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from ..model.errors import InputError
+
+_FRAME_MILLISECONDS = 50
+
+
+@dataclass(eq=False)
+class _Run:
+    """What one worker shares with the window. Only the latest item is kept, so slow drawing queues nothing."""
+
+    latest: deque[Any] = field(default_factory=lambda: deque(maxlen=1))
+    outcome: tuple[Any, str | None] | None = None
+    cancelled: bool = False
+
+
+def plain_message(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this run. Crop the image, or use a coarser level."
+    traceback.print_exception(error)
+    return f"The run failed ({type(error).__name__}: {error}). The console has the details for a bug report."
+
+
+def _work(run: _Run, job: Callable[[], Iterator[Any]]) -> Iterator[None]:
+    # Every error is caught here: after a RuntimeError, napari's worker would signal neither failure nor an end.
+    item = None
+    try:
+        for item in job():
+            if run.cancelled:
+                return
+            run.latest.append(item)
+            yield  # lets napari end the worker when the application quits
+        run.outcome = item, None
+    except Exception as error:
+        run.outcome = None, plain_message(error)
+
+
+class Runner(QObject):
+    """Emits `advanced` with items as they come, then `succeeded` with the last one, or `failed` with a message."""
+
+    advanced = Signal(object)
+    succeeded = Signal(object)
+    failed = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._run: _Run | None = None
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._drain)
+
+    @property
+    def running(self) -> bool:
+        return self._run is not None
+
+    def start(self, job: Callable[[], Iterator[Any]]) -> None:
+        self.cancel()
+        self._run = _Run()
+        create_worker(_work, self._run, job, _start_thread=True)
+        self._timer.start(_FRAME_MILLISECONDS // 2)
+
+    def cancel(self) -> None:
+        """Let go of the worker at once; it ends by itself at its next item, even if it is compiling now."""
+        if self._run is not None:
+            self._run.cancelled = True
+        self._run = None
+        self._timer.stop()
+
+    def _drain(self) -> None:
+        run = self._run
+        if run is None:
+            return
+        if run.outcome is not None:
+            self.cancel()
+            result, problem = run.outcome
+            self.succeeded.emit(result) if problem is None else self.failed.emit(problem)
+        elif run.latest:
+            began = time.perf_counter()
+            self.advanced.emit(run.latest.pop())
+            # Drawing holds the GIL, so costly frames come less often.
+            self._timer.setInterval(int(min(max(_FRAME_MILLISECONDS, 4000 * (time.perf_counter() - began)), 500)))

@@ -1,0 +1,1 @@
+"""Method 2: registration with an adaptive Gaussian mixture on the residual."""

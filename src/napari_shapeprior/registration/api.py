@@ -1,0 +1,202 @@
+"""`register` and `iter_register`: checking the input, and turning the solver's states into the user's terms."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, TypedDict, Unpack, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..kernels.jit import Array
+from ..model.errors import InputError
+from ..model.grid import Grid, matrix_in_3d
+from ..model.intensity import intensities, mask_on
+from ..model.layout import solver_grid, to_solver, user_grid
+from ..model.options import check_choice, check_range
+from ..model.scores import dice
+from ..model.transform import Deformation, Transform
+from ..model.volume import Volume, as_labels, as_volume
+from .features import Picture
+from .result import Registration, RegistrationStep
+from .solver import Settings, Solver, State
+from .verdict import find_problem, intensity_correlation, sampled_jacobian
+
+MODELS = "rigid", "affine", "deformable"
+DATA_TERMS = "mixture", "ssd"
+FEATURES = "local", "raw"
+SMOOTHNESS_RANGE = 0.05, 1000.0
+
+
+class RegisterOptions(TypedDict, total=False):
+    model: str
+    smoothness: float | None
+    fixed_mask: Any
+    moving_mask: Any
+    landmarks: tuple[ArrayLike, ArrayLike] | None
+    initial: Transform | ArrayLike | None
+    fixed_labels: Any
+    moving_labels: Any
+    data_term: str
+    features: str
+    max_steps: int | None
+    channel_axis: int | None
+
+
+def register(fixed: Any, moving: Any, **options: Unpack[RegisterOptions]) -> Registration:
+    """Align `moving` to `fixed`. The options are those of `iter_register`."""
+    return cast(Registration, deque(iter_register(fixed, moving, **options), 1)[0])
+
+
+def iter_register(
+    fixed: Any,
+    moving: Any,
+    *,
+    model: str = "deformable",
+    smoothness: float | None = None,
+    fixed_mask: Any = None,
+    moving_mask: Any = None,
+    landmarks: tuple[ArrayLike, ArrayLike] | None = None,
+    initial: Transform | ArrayLike | None = None,
+    fixed_labels: Any = None,
+    moving_labels: Any = None,
+    data_term: str = "mixture",
+    features: str = "local",
+    max_steps: int | None = None,
+    channel_axis: int | None = None,
+) -> Iterator[RegistrationStep]:
+    """Align `moving` to `fixed`, yielding after each step. The last item is the `Registration`.
+
+    Parameters
+    ----------
+    fixed, moving
+        Volumes or arrays, both 2D or both 3D, on any grids. NaN is missing data.
+    model
+        "rigid", "affine" or "deformable".
+    smoothness
+        μ, from 0.05 to 1000: 1 follows fine differences in anatomy and 30 only broad ones. By default both are tried.
+    fixed_mask, moving_mask
+        Voxels where a mask is zero are ignored.
+    landmarks
+        The fixed and the moving points, each (n, ndim), physical and in array order. They guide every stage.
+    initial
+        Where to start, instead of searching: a Transform, or a homogeneous matrix from fixed to moving points.
+    fixed_labels, moving_labels
+        Only scored, never used for the fit.
+    data_term
+        "mixture", or "ssd" for the plain sum of squared differences.
+    features
+        "local" compares locally normalised intensities and edges; "raw" compares the intensities as they are.
+    max_steps
+        The limit of deformable steps at each level. By default it is smaller at finer levels.
+    channel_axis
+        The axis of bare arrays that holds channels.
+    """
+    check_choice("model", model, MODELS)
+    check_choice("data_term", data_term, DATA_TERMS)
+    check_choice("features", features, FEATURES)
+    if smoothness is not None:
+        check_range("smoothness", smoothness, *SMOOTHNESS_RANGE)
+    if max_steps is not None:
+        check_range("max_steps", max_steps, 1)
+    fixed, moving = as_volume(fixed, "fixed image", channel_axis), as_volume(moving, "moving image", channel_axis)
+    start = _start(fixed.grid, moving.grid, initial)
+    points = None if landmarks is None else _paired(landmarks, fixed.grid.ndim)
+    if (fixed_labels is None) != (moving_labels is None):
+        raise InputError("Only one image has labels. Give labels for both to get Dice scores, or for neither.")
+    if fixed_labels is not None:
+        fixed_labels = as_labels(fixed_labels, "fixed label image", fixed.grid)
+        moving_labels = as_labels(moving_labels, "moving label image", moving.grid)
+
+    still, low, high = _scaled(fixed, fixed_mask, "fixed")
+    other, other_low, other_high = _scaled(moving, moving_mask, "moving")
+    if features == "raw":
+        other = Volume(other.data * ((other_high - other_low) / (high - low)) + (other_low - low) / (high - low), other.grid)
+    greys = [Volume(side.data.mean(-1), side.grid) if side.has_channels else side for side in (still, other)]
+    cc_before = intensity_correlation(*greys, start)
+
+    # A start that deforms is applied once, and the solver adds to it. A linear start is the solver's own.
+    before, matrix = Transform(moving.grid, moving.grid), start.matrix
+    if matrix is None:
+        before, other, matrix = start, start.apply(other, fill=np.nan), np.eye(fixed.grid.ndim + 1)
+        if points is not None:
+            points[1, :, -fixed.grid.ndim :] = start.apply_points(points[1, :, -fixed.grid.ndim :])
+    settings = Settings(model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps)
+    solver = Solver(_picture(still, "fixed image"), _picture(other, "moving image"), settings)
+    del still, other
+
+    for state in solver.run(matrix_in_3d(matrix)):
+        step = _step(state, fixed.grid, before)
+        yield step
+
+    transform, jacobian = step.transform, sampled_jacobian(step.transform)
+    cc_after = intensity_correlation(*greys, transform)
+    del greys
+    folded = float((jacobian <= 0).mean())
+    dice_before, dice_after = (
+        None if fixed_labels is None else dice(way.apply_labels(moving_labels, onto=fixed_labels), fixed_labels)
+        for way in (start, transform)
+    )
+    yield Registration(
+        **vars(step) | {"progress": 1.0},
+        warped=transform.apply(moving),
+        cc_before=cc_before,
+        cc_after=cc_after,
+        agreement=solver.agreement,
+        overlap=solver.overlap,
+        folded=folded,
+        jacobian_range=(float(jacobian.min()), float(jacobian.max())),
+        dice_before=dice_before,
+        dice_after=dice_after,
+        steps=solver.steps,
+        settled=solver.settled,
+        problem=find_problem(solver.agreement, solver.overlap, folded),
+    )
+
+
+def _start(fixed: Grid, moving: Grid, initial: Transform | ArrayLike | None) -> Transform:
+    placement = Transform.placement(fixed, moving)
+    if initial is None:
+        return placement
+    if isinstance(initial, Transform):
+        if initial.fixed.ndim != fixed.ndim:
+            raise InputError(f"The initial transform is {initial.fixed.ndim}D but the images are {fixed.ndim}D. Use another.")
+        return Transform.placement(initial.moving, moving).then(initial).then(Transform.placement(fixed, initial.fixed))
+    matrix, side = np.array(initial, float), fixed.ndim + 1
+    if matrix.shape != (side, side) or not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:-1, :-1]) < side - 1:
+        raise InputError(f"The initial transform must be a Transform, or an invertible {side} × {side} matrix.")
+    return Transform(fixed, moving, (matrix,))
+
+
+def _paired(landmarks: tuple[ArrayLike, ArrayLike], ndim: int) -> Array:
+    """The landmarks as (2, n, 3)."""
+    sides = [np.atleast_2d(np.array(side, float)) for side in landmarks]
+    if len(sides) != 2 or sides[0].shape != sides[1].shape or sides[0].shape[1:] != (ndim,) or not sides[0].size:
+        shapes = " and ".join(str(side.shape) for side in sides[:3])
+        raise InputError(
+            f"The landmarks have shapes {shapes}. "
+            f"Give the fixed and the moving points, equally many and in the same order, with {ndim} coordinates each."
+        )
+    if not np.isfinite(sides).all():
+        raise InputError("Some landmarks are not finite. Remove those pairs.")
+    return np.pad(sides, ((0, 0), (0, 0), (3 - ndim, 0)))
+
+
+def _scaled(image: Volume, mask: Any, role: str) -> tuple[Volume, float, float]:
+    known = None if mask is None else mask_on(mask, f"{role} mask", image.grid)
+    values, low, high = intensities(image, f"{role} image", known)
+    return Volume.from_channels(values, image.grid), low, high
+
+
+def _picture(image: Volume, name: str) -> Picture:
+    return Picture(to_solver(image.channels(), image.grid), solver_grid(image.grid, name)).trimmed()
+
+
+def _step(state: State, fixed: Grid, before: Transform) -> RegistrationStep:
+    mapping, residual, ndim = state.mapping, state.residual, fixed.ndim
+    steps: tuple[Array | Deformation, ...] = (mapping.matrix[-ndim - 1 :, -ndim - 1 :],)
+    if mapping.nodes is not None:
+        steps = (Deformation(user_grid(mapping.nodes, ndim), mapping.u), *steps)
+    transform = Transform(fixed, before.moving, steps + before.steps)
+    blocks = user_grid(residual.blocks, ndim)
+    sizes = Volume(residual.sizes.reshape(blocks.shape), blocks)
+    return RegistrationStep(state.stage, state.progress, residual.energy, transform, residual.mixture, sizes, state.smoothness)

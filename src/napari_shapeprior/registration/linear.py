@@ -1,0 +1,77 @@
+"""Rigid and affine fitting by Gauss-Newton, on the same weighted system as the deformable solver."""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+
+import numpy as np
+from scipy.linalg import expm
+
+from ..kernels.jit import Array
+from ..kernels.moments import CURVATURE
+from ..model.grid import Grid, homogeneous
+from .mapping import Mapping
+from .matching import Match, Residual
+
+
+def spanned_axes(grid: Grid) -> Array:
+    """Orthonormal physical directions, as rows, of the space that the grid spans."""
+    return np.linalg.qr(grid.direction[:, grid.spanned])[0].T
+
+
+def generators(grid: Grid, rigid: bool) -> Array:
+    """The physical 4 × 4 generators of the motions within a grid's span, about its centre."""
+    axes = spanned_axes(grid)
+    if rigid:
+        linear = [np.outer(a, b) - np.outer(b, a) for a, b in combinations(axes, 2)]
+    else:
+        linear = [np.outer(a, b) for a, b in product(axes, axes)]
+    out = np.zeros((len(linear) + len(axes), 4, 4))
+    out[: len(linear), :3, :3], out[: len(linear), :3, 3] = linear, -np.array(linear) @ grid.centre
+    out[len(linear) :, :3, 3] = axes * grid.finest * max(grid.shape) / 4
+    return out
+
+
+def _normal_equations(system: Array, blocks: Grid) -> tuple[Array, Array]:
+    """Curvature and force for the 12 entries of an affine function of the block index."""
+    z, y, x = (np.vander(np.arange(size, dtype=float), 3, increasing=True) for size in blocks.shape)
+    sums = np.einsum("kzyx,xc->kzyc", system, x)
+    sums = np.einsum("kzbc,za->kabc", np.einsum("kzyc,yb->kzbc", sums, y), z)
+    powers = np.eye(4, 3, dtype=int)
+    pairs = sums[:, *np.moveaxis(powers[:, None] + powers, -1, 0)]
+    return pairs[CURVATURE].transpose(0, 2, 1, 3).reshape(12, 12), pairs[:3, :, 3].reshape(12)
+
+
+def fit_linear(match: Match, matrix: Array, rigid: bool, steps: int) -> Iterator[tuple[Mapping, Residual]]:
+    """Improve `matrix`, yielding after each step until it settles."""
+    grid, residual = match.grid, None
+    motions = generators(grid, rigid)
+    in_voxels = (np.linalg.inv(grid.affine) @ motions @ match.blocks.affine)[:, :3].reshape(-1, 12)
+    corners = np.c_[grid.corners, np.ones(8)].T
+    previous = np.zeros(len(motions))
+    for _ in range(steps):
+        system, residual = match.system(Mapping(matrix), residual)
+        curvature, force = _normal_equations(system, match.blocks)
+        curvature = in_voxels @ curvature @ in_voxels.T
+        # The damping holds still the directions that the images say little about.
+        damping = 0.01 * curvature.trace() / len(motions) + 1e-9
+        amounts = np.linalg.solve(curvature + damping * np.eye(len(motions)), in_voxels @ force)
+        # Gauss-Newton falls short where the images differ, so steps that agree build up speed.
+        amounts += 0.7 * previous * (amounts @ curvature @ previous > 0)
+        motion = np.tensordot(amounts, motions, 1)
+        farthest = np.linalg.norm(motion @ corners, axis=0).max() / grid.finest
+        scale = min(1.0, 3.0 / (farthest + 1e-12))
+        matrix, previous = matrix @ expm(scale * motion), scale * amounts
+        yield Mapping(matrix), residual
+        if farthest < 0.02:
+            return
+
+
+def fit_landmarks(matrix: Array, landmarks: Array, grid: Grid) -> Array:
+    """The rigid motion, before `matrix`, that best joins the pairs. What too few pairs leave open stays as it is."""
+    axes = spanned_axes(grid)
+    here, there = landmarks[0], (landmarks[1] - matrix[:3, 3]) @ np.linalg.inv(matrix[:3, :3]).T
+    covariance = axes @ (there - there.mean(0)).T @ (here - here.mean(0)) @ axes.T
+    left, _, right = np.linalg.svd(covariance + (1e-3 * np.abs(covariance).max() + grid.finest**2) * np.eye(len(axes)))
+    left[:, -1] *= np.sign(np.linalg.det(left @ right))
+    rotation = np.eye(3) + axes.T @ (left @ right - np.eye(len(axes))) @ axes
+    return matrix @ homogeneous(rotation, axes.T @ axes @ (there.mean(0) - rotation @ here.mean(0)))

@@ -1,0 +1,43 @@
+"""Measuring a finished registration."""
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..kernels.sampling import sample
+from ..model.grid import Grid
+from ..model.resampling import indices
+from ..model.scores import correlation
+from ..model.transform import Transform
+from ..model.volume import Volume
+
+_MOST_SAMPLES = 2**17
+_LEAST_AGREEMENT = 0.3
+_LEAST_OVERLAP = 0.1
+
+
+def _thinned(grid: Grid, most: int) -> tuple[slice, ...]:
+    """Every n-th voxel, such that there are about `most` or fewer."""
+    step = int(np.ceil((grid.size / most) ** (1 / grid.spanned.sum())))
+    return (slice(None, None, step),) * grid.ndim
+
+
+def intensity_correlation(fixed: Volume, moving: Volume, transform: Transform) -> float:
+    """CC between two grey images, in which NaN is missing, on a regular sample of the fixed voxels."""
+    some = fixed.cropped(_thinned(fixed.grid, _MOST_SAMPLES))
+    positions = transform.locator(some.grid, moving.grid)(indices(tuple(slice(0, size) for size in some.grid.shape)))
+    return correlation(some.data.reshape(-1), sample(moving.channels(), positions, np.nan)[0])
+
+
+def sampled_jacobian(transform: Transform) -> Array:
+    grid = transform.fixed.cropped(_thinned(transform.fixed, _MOST_SAMPLES // 8))
+    return Transform(grid, transform.moving, transform.steps).jacobian().data
+
+
+def find_problem(agreement: float, overlap: float, folded: float) -> str | None:
+    if overlap < _LEAST_OVERLAP:
+        return "the images hardly overlap. Place them roughly by hand, or add landmarks."
+    if agreement < _LEAST_AGREEMENT:
+        return "the images have little in common. Check that they show the same thing, or add landmarks."
+    if folded > 0:
+        return "the transform folds or mirrors space. Check the initial transform."
+    return None

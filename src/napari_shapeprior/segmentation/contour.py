@@ -1,0 +1,70 @@
+"""Block descent on one structure's energy, at one resolution."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..kernels.levelset import WIDTH, descend, energies, redistance
+from ..model.grid import Grid
+from .tune import T
+
+BAND = WIDTH + 2.5  # how far from the contour one round can need the image's force
+
+
+class DataTerm(Protocol):
+    edges: Array
+
+    def speed(self, phi: Array) -> Array:
+        """``log p_out − log p_in``, at least within `BAND` of the contour."""
+
+
+class ShapeTerm(Protocol):
+    weights: Array
+
+    def fit(self, phi: Array, grid: Grid) -> Array:
+        """The prior ψ for this contour."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contour:
+    """A level set `phi` and its prior `psi`, in the finest voxel of `grid`.
+
+    `gain` is how much the last round lowered the energy, for each voxel of the contour.
+    """
+
+    phi: Array = field(repr=False)
+    psi: Array = field(repr=False)
+    grid: Grid
+    weights: Array
+    gain: float = 0.0
+    settled: bool = False
+
+
+def evolve(
+    phi: Array, grid: Grid, data: DataTerm, shapes: ShapeTerm, beta: float, pull: float, rounds: int
+) -> Iterator[Contour]:
+    """Refit the appearance, refit the shape, and move the contour, until the energy settles. `pull` is λ + γ."""
+    # The pull is integrated implicitly, and a strong β gets more, shorter steps: both then stay stable.
+    splits = max(1, int(np.ceil(beta * T.dt * (grid.spanned.sum() - 1) / T.stab)))
+    time = T.dt / splits / (1 + T.dt / splits * pull)
+
+    def energy(phi: Array) -> tuple[float, float]:
+        region, boundary, size = energies(phi, speed, data.edges, grid.voxel)
+        apart = (phi - psi)[near]
+        return region + beta * boundary + pull / 2 * size * float(np.mean(apart * apart) if apart.size else 0), size
+
+    for _ in range(rounds):
+        speed = data.speed(phi)
+        psi = shapes.fit(phi, grid)
+        near = np.abs(phi) < 1
+        before, size = energy(phi)
+        phi = descend(phi, speed, data.edges, psi, grid.voxel, beta, pull, time, round(T.steps) * splits)
+        phi = redistance(phi, grid.voxel, 3)
+        gain = (before - energy(phi)[0]) / max(size, 1)
+        settled = gain < T.tol
+        yield Contour(phi, psi, grid, shapes.weights, gain, settled)
+        if settled:
+            return

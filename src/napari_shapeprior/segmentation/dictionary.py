@@ -1,0 +1,139 @@
+"""One structure's examples as signed distance functions in a common frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..kernels.filters import resize
+from ..kernels.jit import Array, as_float32
+from ..kernels.pool import run_each
+from ..kernels.sampling import warp
+from ..model.grid import Grid, bounding_region, homogeneous, map_points
+from .distance import margins, signed_distance
+from .pose import Band, fit_pose, misfits, sample_band, scale_of
+from .weights import SPARSITY, sparse_weights
+
+_FRAME_VOXELS = {2: 200**2, 3: 56**3}
+_MARGIN = 0.2  # of the structure's size, on each side
+_TIE = 0.05  # of each example's pose to its bounding box
+_TYPICAL_SPREAD = 0.04  # of the structure's size
+_OUTLINE_POINTS = 1200
+_MOST_LEFT_OUT = 12
+
+
+@dataclass(frozen=True, eq=False)
+class _Trace:
+    """One example's physical signed distance, on a grid around it."""
+
+    distance: Array
+    grid: Grid
+    band: Band
+
+    @classmethod
+    def of(cls, mask: Array, grid: Grid) -> Self:
+        region = bounding_region(mask)
+        widths = margins(grid.cropped(region), _MARGIN, grid.spanned)
+        around = grid.cropped(region).padded(widths).within(_FRAME_VOXELS[int(grid.spanned.sum())])
+        phi = signed_distance(resize(np.pad(mask[region], widths[:, None]), around.shape), around)
+        return cls(phi * np.float32(around.finest), around, sample_band(phi, around))
+
+    def in_frame(self, frame: Grid, pose: Array) -> Array:
+        to_index = np.linalg.solve(pose @ self.grid.affine, frame.affine)
+        return warp(self.distance[None], to_index, frame.shape)[0] * np.float32(scale_of(pose, self.grid))
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """The matrix D of the method.
+
+    Attributes
+    ----------
+    shapes
+        The examples' signed distances ψₗ, as (m, z, y, x), in the frame's physical lengths.
+    frame
+        Their grid, centred on the origin, at the examples' mean size.
+    poses
+        The matrices from each example's physical space to the frame.
+    outlines
+        Points of each example's surface, as (m, n, 3), with its bounding box scaled to the mean one.
+    spread
+        How far an unseen example's surface lies from the best mix of the others, in the frame's lengths.
+    """
+
+    shapes: Array = field(repr=False)
+    frame: Grid
+    poses: Array = field(repr=False)
+    outlines: Array = field(repr=False)
+    spread: float
+
+    @classmethod
+    def learn(cls, masks: Sequence[tuple[Array, Grid]]) -> Self:
+        """From masks (z, y, x), none empty, on flattened solver grids."""
+        spanned = masks[0][1].spanned
+        traces = run_each(lambda example: _Trace.of(*example), masks)
+        surfaces = [trace.band.surface for trace in traces]
+        lows, highs = (np.array([end(points, 0) for points in surfaces]) for end in (np.min, np.max))
+        sizes = np.where(spanned, np.maximum(highs - lows, min(trace.grid.finest for trace in traces)), 1)
+        size = np.exp(np.log(sizes).mean(0))
+        boxed = [homogeneous(k, -k * middle) for k, middle in zip(size / sizes, (lows + highs) / 2, strict=True)]
+        spacing = float(np.median([t.grid.finest * scale_of(pose, t.grid) for t, pose in zip(traces, boxed, strict=True)]))
+        shape = np.where(spanned, np.maximum(np.ceil(size / spacing), 2), 1).astype(int)
+        box = Grid.regular(shape, spacing, -spacing * (shape - 1) / 2)
+        frame = box.padded(margins(box, _MARGIN, spanned)).within(_FRAME_VOXELS[int(spanned.sum())])
+
+        def carried(poses: Sequence[Array]) -> Array:
+            return np.array([trace.in_frame(frame, pose) for trace, pose in zip(traces, poses, strict=True)])
+
+        poses = list(boxed)
+        for _ in range(2):
+            reference = carried(poses).mean(0, keepdims=True)
+            for number, trace in enumerate(traces):
+                for _ in range(3):
+                    misfit = misfits(trace.band, reference, frame, poses[number], trace.grid)[0]
+                    # A mean of distances is thinner than its parts; that must not shrink them.
+                    misfit -= misfit.mean()
+                    poses[number] = fit_pose(trace.band, misfit, poses[number], boxed[number], _TIE, trace.grid)
+        shapes = carried(poses)
+
+        errors = []
+        for number, trace in enumerate(traces[:_MOST_LEFT_OUT] if len(traces) > 1 else []):
+            others = np.delete(misfits(trace.band, shapes, frame, poses[number], trace.grid), number, 0)
+            left = sparse_weights(others @ others.T, 1, SPARSITY) @ others
+            errors.append(np.sqrt(np.mean(left**2)) * scale_of(poses[number], trace.grid))
+        # A few examples say little about the variety, so a typical value counts as half of one more.
+        spread = (sum(errors) + 0.5 * _TYPICAL_SPREAD * size[spanned].mean()) / (len(errors) + 0.5)
+        outlines = [
+            map_points(pose, points[np.linspace(0, len(points) - 1, _OUTLINE_POINTS).astype(int)])
+            for pose, points in zip(boxed, surfaces, strict=True)
+        ]
+        return cls(shapes, frame, np.array(poses), np.array(outlines), float(spread))
+
+    @cached_property
+    def thickness(self) -> float:
+        """The radius of the largest ball inside a typical example."""
+        return max(-float(self.shapes.min((1, 2, 3)).mean()), self.frame.finest / 2)
+
+    @cached_property
+    def _shares(self) -> Array:
+        return (self.shapes < 0).mean((1, 2, 3))
+
+    @cached_property
+    def mean_shape(self) -> Array:
+        """ψ₀, as (1, z, y, x)."""
+        return self.mix(np.full(len(self.shapes), 1 / len(self.shapes)))
+
+    def mix(self, weights: Array) -> Array:
+        """``Dw`` as (1, z, y, x), offset to keep the mixed volume: mixing distances alone thins a shape."""
+        used = np.flatnonzero(weights)
+        mixed = np.einsum("l,lzyx->zyx", as_float32(weights[used]), self.shapes[used])[None]
+        some = mixed.reshape(-1)[:: mixed.size // 10_000 | 1]
+        rank = int(weights @ self._shares * len(some))
+        return mixed - np.partition(some, rank)[rank]
+
+    def extent(self, direction: Array) -> tuple[Array, Array]:
+        """Where a typical example begins and ends along the axes in the columns of `direction`."""
+        along = self.outlines[:_MOST_LEFT_OUT] @ np.linalg.inv(direction).T
+        return along.min(1).mean(0), along.max(1).mean(0)

@@ -1,0 +1,27 @@
+"""Signed distance functions, negative inside."""
+
+import numpy as np
+from scipy import ndimage
+
+from ..kernels.filters import smooth
+from ..kernels.jit import Array, as_float32
+from ..kernels.levelset import redistance
+from ..model.grid import Grid
+
+
+def margins(box: Grid, share: float, spanned: Array) -> Array:
+    """Voxels to add around a box: a share of its size, evened out between its long and short sides."""
+    sides = box.spacing * box.shape
+    return np.ceil(share * np.sqrt(sides * sides[spanned].mean()) / box.spacing + 2).astype(int) * spanned
+
+
+def signed_distance(share: Array, grid: Grid) -> Array:
+    """The distance, in the finest voxel, to where `share` (z, y, x), from 0 to 1, crosses a half."""
+    inside = share > min(0.5, share.max() / 2)  # a structure thinner than a voxel must not vanish
+    outer, inner = (ndimage.distance_transform_edt(side, grid.voxel) for side in (~inside, inside))
+    phi = as_float32(np.where(inside, 0.5 - inner, outer - 0.5))
+    # Beside the boundary, the shares place it to a fraction of a voxel.
+    soft = 0.5 - smooth(share, (0.5,) * 3)
+    beside = (np.abs(soft) < 0.4) & ((soft < 0) == inside)
+    phi[beside] = 2 * soft[beside]
+    return redistance(phi, grid.voxel, 4)

@@ -1,0 +1,68 @@
+"""Outlining one structure from example masks and a placement, from coarse to fine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..kernels.contrast import blur
+from ..kernels.filters import resize, skipping_nan
+from ..kernels.jit import Array
+from ..kernels.levelset import redistance
+from ..kernels.sampling import warp
+from ..model.grid import Grid
+from .appearance import Appearance
+from .contour import Contour, evolve
+from .dictionary import Dictionary
+from .distance import signed_distance
+from .placement import Placement
+from .pose_search import search_pose
+from .shape import PosedShapes
+from .tune import T
+from .weights import SPARSITY
+
+_MOST_VOXELS = 1_500_000
+
+
+@dataclass(frozen=True)
+class Factors:
+    """λ, γ and β, each relative to a strength that follows from the examples' size and variety."""
+
+    shape_weight: float = 1.0
+    sparsity: float = SPARSITY
+    smoothness: float = 1.0
+
+
+def outline(
+    values: Array, region: Grid, dictionary: Dictionary, placement: Placement, factors: Factors
+) -> Iterator[tuple[float, Contour, Array, Appearance]]:
+    """Yield the progress, the contour, the pose and the appearance. `values` are the intensities on `region`."""
+    shapes = PosedShapes(dictionary, placement, placement.anchor, region, factors.shape_weight, factors.sparsity)
+    grids = [region.within(_MOST_VOXELS)]
+    while grids[0].finest * 1.5 < shapes.thickness / T.R0:
+        grids.insert(0, region.coarsened(grids[0].finest * 2))
+    images = [values]
+    for grid in reversed(grids):
+        images.insert(0, skipping_nan(lambda part, shape=grid.shape: resize(part, shape), images[0]))
+
+    previous = grids[0]
+    if placement.start is None:
+        grey = blur(images[0].mean(0), 0.5 / previous.voxel, least=0.5)
+        shapes.pose = search_pose(grey, previous, dictionary, placement.anchor)
+        phi = shapes.on(previous)
+    else:
+        mask, on = placement.start
+        share = warp(mask[None], region.index_map(on), region.shape, fill=0)[0]
+        phi = signed_distance(resize(share, previous.shape), previous)
+
+    for level, (grid, image) in enumerate(zip(grids, images, strict=False)):
+        phi = redistance(resize(phi, grid.shape) * np.float32(previous.finest / grid.finest), grid.voxel, 4)
+        thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
+        appearance = Appearance(image, grid, phi, thickness)
+        # The more the examples vary, the farther the image may pull the contour from their mix.
+        pull = (factors.shape_weight + factors.sparsity) * T.lam / 1.2 / ((T.tau0 + spread) / 2) ** T.tp
+        beta = factors.smoothness * min(T.beta * (thickness / 6) ** (T.lb - 1), T.bmax)
+        rounds = round(T.it2 if level == 0 else T.it1 if level < len(grids) - 1 else T.it0)
+        for number, contour in enumerate(evolve(phi, grid, appearance, shapes, beta, pull, rounds), 1):
+            yield (level + number / rounds) / len(grids), contour, shapes.pose, appearance
+        phi, previous = contour.phi, grid

@@ -1,0 +1,57 @@
+"""Where the user says the structure is, as a pose for the examples."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..model.grid import Grid, Region, homogeneous
+from .dictionary import Dictionary
+from .tune import T
+
+_LOOSENESS = 1.05  # people draw a box a little larger than what is in it
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """`anchor` is the pose that the fit is tied to. `box` bounds the structure, and `start` is a first mask on a grid."""
+
+    anchor: Array
+    box: Grid | None = None
+    start: tuple[Array, Grid] | None = field(default=None, repr=False)
+
+
+def _pose_filling(dictionary: Dictionary, box: Grid, bounded: Array) -> Array:
+    """The pose at which a typical example fills `box`. Along an axis that is not `bounded` it keeps its proportions."""
+    low, high = dictionary.extent(box.direction)
+    stretch = np.maximum(high - low, dictionary.frame.finest) / (box.spacing * box.shape)
+    typical = np.exp(np.log(stretch[bounded]).mean()) if bounded.any() else 1.0
+    stretch = np.where(bounded, stretch, np.where(dictionary.frame.spanned, typical, 1))
+    linear = box.direction * stretch @ np.linalg.inv(box.direction)
+    return homogeneous(linear, box.direction @ (low + high) / 2 - linear @ box.centre)
+
+
+def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
+    """A box one slice thick, as one rectangle in a volume is, marks the middle of a structure of the usual depth."""
+    drawn = grid.cropped(region)
+    box = Grid(drawn.shape, homogeneous([1 / _LOOSENESS] * 3, drawn.centre * (1 - 1 / _LOOSENESS)) @ drawn.affine)
+    return Placement(_pose_filling(dictionary, box, box.spanned), box if (box.spanned == grid.spanned).all() else None)
+
+
+def on_start(dictionary: Dictionary, mask: Array, grid: Grid, spanned: Array) -> Placement:
+    """`mask` fills its `grid`, which is cut from an image whose axes are `spanned`."""
+    # A mask painted on one slice places the shape, but is no start for the contour.
+    whole = (grid.spanned == spanned).all()
+    return Placement(_pose_filling(dictionary, grid, grid.spanned), None, (mask, grid) if whole else None)
+
+
+def bounds(dictionary: Dictionary, placement: Placement, grid: Grid) -> Grid:
+    """The voxels that a typical example covers at the placement, continuing `grid` past its edges if need be."""
+    if placement.box is not None:
+        points = placement.box.corners
+    else:
+        points = dictionary.outlines[:, ::8].reshape(-1, 3)
+        points = (points - placement.anchor[:3, 3]) @ np.linalg.inv(placement.anchor[:3, :3]).T
+    index = grid.to_index(points) * grid.spanned
+    low, high = np.rint(index.min(0)), np.rint(index.max(0))
+    return Grid(tuple(high - low + 1), grid.affine @ homogeneous(np.ones(3), low), grid.unit)

@@ -1,0 +1,83 @@
+"""The pose: an affine map from an image's physical space to the dictionary's frame."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.linalg import expm
+
+from ..kernels.jit import Array, as_float32
+from ..kernels.sampling import sample
+from ..model.grid import Grid, map_points
+from ..registration.linear import generators
+from .tune import T
+
+_SAMPLES = 1200
+
+
+@dataclass(frozen=True)
+class Band:
+    """Samples of a level set near its contour: physical `points` (n, 3), unit `normals` and physical `distances`."""
+
+    points: Array
+    normals: Array
+    distances: Array
+
+    @property
+    def surface(self) -> Array:
+        """The nearest point of the contour to each sample."""
+        return self.points - self.normals * self.distances[:, None]
+
+
+def sample_band(phi: Array, grid: Grid) -> Band:
+    """`phi` is in the finest voxel. The band is empty if there is no contour."""
+    flat = phi.reshape(-1)
+    near = np.flatnonzero(np.abs(flat) < max(1.0, grid.voxel.max() / 2))
+    if len(near) > _SAMPLES:
+        near = near[np.linspace(0, len(near) - 1, _SAMPLES).astype(int)]
+    shifts = (np.array(phi.strides) // phi.itemsize * grid.spanned)[:, None]
+    slopes = (flat.take(near + shifts, mode="clip") - flat.take(near - shifts, mode="clip")).T
+    normals = slopes @ np.linalg.inv(grid.affine[:3, :3])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+    return Band(grid.to_physical(np.transpose(np.unravel_index(near, grid.shape))), normals, flat[near] * grid.finest)
+
+
+def scale_of(pose: Array, grid: Grid) -> float:
+    """Frame lengths per unit of image length. A pose that scales must scale the distances too."""
+    steps = pose[:3, :3] @ grid.direction[:, grid.spanned]
+    return float(np.linalg.det(steps.T @ steps) ** (0.5 / steps.shape[1]))
+
+
+def misfits(band: Band, shapes: Array, frame: Grid, pose: Array, grid: Grid) -> Array:
+    """``φ − ψₗ`` at the band, in the image's lengths, for each of `shapes` (m, z, y, x)."""
+    index = map_points(np.linalg.solve(frame.affine, pose), band.points)
+    return band.distances - sample(shapes, as_float32(index.T)) / scale_of(pose, grid)
+
+
+def fit_pose(
+    band: Band, misfit: Array, pose: Array, anchor: Array, tie: float, grid: Grid, box: Grid | None = None
+) -> Array:
+    """One Gauss-Newton step on ``mean misfit² + tie · mean drift²``, with the drift measured from `anchor`.
+
+    If there is a `box`, each side of the shape is also drawn to within a few percent of the box's side.
+    """
+    motions = generators(grid, rigid=False)
+    points = np.c_[band.points, np.ones(len(band.points))]
+    slopes = (band.normals[:, :, None] * points[:, None]).reshape(-1, 12) @ motions[:, :3].reshape(-1, 12).T
+    spread = points.T @ points
+    drift = (np.linalg.solve(anchor, pose) - np.eye(4))[:3]
+    moved = motions[:, :3] @ spread
+    curvature = slopes.T @ slopes + tie * np.einsum("aij,bij->ab", moved, motions[:, :3])
+    force = slopes.T @ misfit - tie * np.einsum("aij,ij->a", moved, drift)
+    if box is not None:
+        across = (box.to_index(band.surface + band.normals * misfit[:, None]) + 0.5) / box.shape - 0.5
+        for axis, sign in product(np.flatnonzero(grid.spanned), (-1, 1)):
+            end = (sign * across[:, axis]).argmax()
+            beyond = sign * across[end, axis] - 0.5
+            if abs(beyond) > T.slack:
+                slope = sign * (motions[:, :3] @ points[end]) @ box.direction[:, axis]
+                excess = (beyond - np.sign(beyond) * T.slack) * box.spacing[axis] * box.shape[axis]
+                curvature += T.face * len(points) * np.outer(slope, slope)
+                force += T.face * len(points) * slope * excess
+    amounts = np.linalg.solve(curvature + 1e-4 * curvature.trace() / len(motions) * np.eye(len(motions)), force)
+    return pose @ expm(np.tensordot(amounts, motions, 1))

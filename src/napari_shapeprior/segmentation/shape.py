@@ -1,0 +1,51 @@
+"""The shape block: the pose, the sparse weights, and the prior that they give."""
+
+import numpy as np
+
+from ..kernels.filters import resize, smooth
+from ..kernels.jit import Array
+from ..kernels.sampling import warp
+from ..model.grid import Grid
+from .dictionary import Dictionary
+from .placement import Placement
+from .pose import fit_pose, misfits, sample_band, scale_of
+from .tune import T
+from .weights import sparse_weights
+
+_LEAST_SAMPLES = 8
+
+
+class PosedShapes:
+    """The prior ``ψ = (Dw)∘T⁻¹``, where T is one affine pose."""
+
+    def __init__(self, dictionary: Dictionary, placement: Placement, pose: Array, grid: Grid, shape_weight: float, sparsity: float) -> None:
+        self._dictionary, self._placement, self._factors = dictionary, placement, (shape_weight, sparsity)
+        self.pose, self.weights = pose, np.full(len(dictionary.shapes), 1 / len(dictionary.shapes))
+        scale = scale_of(placement.anchor, grid)
+        self.thickness, self.spread = dictionary.thickness / scale, dictionary.spread / scale
+
+    def on(self, grid: Grid) -> Array:
+        """ψ in the grid's finest voxel."""
+        mix = self._dictionary.mix(self.weights) * np.float32(1 / (scale_of(self.pose, grid) * grid.finest))
+        return warp(mix, np.linalg.solve(self._dictionary.frame.affine, self.pose @ grid.affine), grid.shape)[0]
+
+    def fit(self, phi: Array, grid: Grid) -> Array:
+        """Fit the pose and the weights to `phi`, and return ψ."""
+        dictionary, placement, (shape_weight, sparsity) = self._dictionary, self._placement, self._factors
+        band = sample_band(phi, grid)
+        if len(band.points) < _LEAST_SAMPLES:
+            return self.on(grid)
+        for _ in range(2):
+            misfit = misfits(band, dictionary.shapes, dictionary.frame, self.pose, grid)
+            gram = misfit @ misfit.T
+            self.weights = sparse_weights(gram, shape_weight, sparsity)
+            self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, T.tie, grid, placement.box)
+        psi = self.on(grid)
+        return psi + self._broad_part(phi - psi, phi, grid)
+
+    def _broad_part(self, difference: Array, phi: Array, grid: Grid) -> Array:
+        """Few examples cannot span every gentle bulge, so the prior gives way to part of any broad difference."""
+        width = T.ew * self.thickness
+        coarse, near = grid.coarsened(width / 1.5), np.maximum(3 - np.abs(phi), 0)
+        total, weight = smooth(resize(np.stack([near * difference, near]), coarse.shape), width / coarse.spacing)
+        return resize(np.float32(T.eta) * total / (weight + np.float32(1e-3)), grid.shape)

@@ -104,7 +104,8 @@ def test_the_force_is_the_gradient_of_the_energy(shape, image, beta, lam, gamma)
         return (noise / np.abs(noise).max()).astype("f4")
 
     offsets = (np.moveaxis(np.indices(shape), 0, -1) - (np.array(shape) - 1) / 2) * sizes
-    phi = (np.linalg.norm(offsets, axis=-1) - 12 + smooth_noise()).astype("f4")
+    # The slope is gentle so that the voxels resolve δ, whose sum stands for an integral.
+    phi = (0.5 * (np.linalg.norm(offsets, axis=-1) - 12 + smooth_noise())).astype("f4")
     speed, edges = image * (0.5 + smooth_noise()), 0.6 + 0.4 * smooth_noise()
     examples, weights = np.array([phi + 1 + smooth_noise() for _ in range(3)]), np.array([0.5, 0.3, 0.2])
     psi = np.tensordot(weights, examples, 1).astype("f4")
@@ -115,7 +116,7 @@ def test_the_force_is_the_gradient_of_the_energy(shape, image, beta, lam, gamma)
         return region + beta * boundary + lam / 2 * ((phi - psi.astype(float)) ** 2).sum() + gamma / 2 * weights @ misfits
 
     force = descend(phi, speed, edges, psi, sizes, beta, lam + gamma, 1.0, 1) - phi
-    direction = (1 + smooth_noise()) * ellipse(shape, [17] * 3)
+    direction = (1 + smooth_noise()) * ellipse(shape, [18] * 3)
     slope = (energy(phi + 0.02 * direction) - energy(phi - 0.02 * direction)) / 0.04
     assert -(force * direction).sum() == pytest.approx(slope, rel=0.03)
 

@@ -148,3 +148,18 @@ def test_files_from_other_programs(data, name):
     if "origin" in expected:
         np.testing.assert_allclose(grid.origin[::-1], expected["origin"])
         np.testing.assert_allclose(grid.direction[::-1, ::-1].ravel(), expected["direction"], atol=1e-7)
+
+
+def test_nifti_keeps_missing_values_and_a_slight_shear(tmp_path):
+    values, sform = np.full((4, 5, 6), np.nan, "f4"), np.eye(4)
+    sform[0, 1] = 1e-3
+    nibabel.save(nibabel.Nifti2Image(values, sform), tmp_path / "a.nii")
+    volume = sp.read(tmp_path / "a.nii")
+    assert np.isnan(volume.data).all()
+    np.testing.assert_allclose(volume.grid.to_physical([0, 1, 0]), [0, -1, -1e-3])
+
+
+def test_nifti_colour(tmp_path):
+    values = np.random.default_rng(0).integers(0, 255, (4, 5, 6, 3), "u1")
+    nibabel.save(nibabel.Nifti1Image(values.view([(name, "u1") for name in "RGB"])[..., 0], np.eye(4)), tmp_path / "a.nii")
+    np.testing.assert_array_equal(sp.read(tmp_path / "a.nii").data, values.transpose(2, 1, 0, 3))

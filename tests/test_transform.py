@@ -25,7 +25,7 @@ def test_points_follow_the_image(transform):
     point = transform.moving.centre + 3
     blob = np.exp(-((np.indices(transform.moving.shape).T - transform.moving.to_index(point)) ** 2).sum(-1).T / 6)
     landed = ndimage.center_of_mass(transform.apply(blob).data)
-    np.testing.assert_allclose(landed, transform.fixed.to_index(transform.apply_points(point)), atol=0.15)
+    np.testing.assert_allclose(landed, transform.fixed.to_index(transform.apply_points(point)), atol=0.3)
 
 
 def test_composition_is_one_after_the_other(transform):

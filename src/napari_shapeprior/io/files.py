@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..model.errors import InputError
 from ..model.transform import Transform
 from ..model.volume import Volume, as_volume
-from . import itk, tiff, transforms
+from . import itk, nifti, tiff, transforms
 from .safety import reading, replacing
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -17,11 +17,11 @@ _SCANS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _TIFFS = (".tif", ".tiff")
 _IMAGE_READERS = (
     dict.fromkeys(_SCANS, itk.read_scan)
+    | dict.fromkeys(_SCANS[:2], nifti.read_nifti)
     | dict.fromkeys((".png", ".jpg", ".jpeg"), itk.read_picture)
     | dict.fromkeys(_TIFFS, tiff.read_tiff)
 )
 _IMAGE_WRITERS = dict.fromkeys(_SCANS, itk.write_scan) | {".png": itk.write_png} | dict.fromkeys(_TIFFS, tiff.write_tiff)
-_TRANSFORM_READERS = dict.fromkeys(_SCANS, transforms.read_field)
 _TRANSFORM_WRITERS = dict.fromkeys(_SCANS, transforms.write_field)
 
 
@@ -43,7 +43,7 @@ def read_transform(path: str | os.PathLike[str]) -> Transform:
     """Read a displacement field in ITK's convention."""
     path = Path(path).expanduser()
     with reading(path, "a transform"):
-        return _handler(path, _TRANSFORM_READERS, "reading a transform")(path)
+        return transforms.read_field(path, read(path))
 
 
 def write(path: str | os.PathLike[str], item: Any) -> None:

@@ -1,4 +1,4 @@
-"""NIfTI, NRRD, MetaImage and PNG, through SimpleITK. Its (x, y, z) order is the reverse of ours."""
+"""NRRD, MetaImage, pictures and the writing of NIfTI, through SimpleITK. Its (x, y, z) order is the reverse of ours."""
 
 from pathlib import Path
 

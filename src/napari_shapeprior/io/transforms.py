@@ -10,7 +10,7 @@ from ..model.errors import InputError
 from ..model.grid import Grid
 from ..model.transform import Transform
 from ..model.volume import Volume
-from .itk import read_scan, to_itk
+from .itk import to_itk
 
 _GRIDS = "shapeprior_grids"  # a header field of NRRD and MetaImage files; NIfTI has no room for it
 
@@ -25,8 +25,7 @@ def write_field(path: Path, transform: Transform) -> None:
     sitk.WriteImage(image, str(path))
 
 
-def read_field(path: Path) -> Transform:
-    vectors = read_scan(path)
+def read_field(path: Path, vectors: Volume) -> Transform:
     grid = vectors.grid
     if vectors.data.shape != (*grid.shape, grid.ndim) or not np.isfinite(vectors.data).all():
         raise InputError(f"{path} is not a displacement field, which has {grid.ndim} finite components. Choose one.")

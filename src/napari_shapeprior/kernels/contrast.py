@@ -48,6 +48,28 @@ def edge_strength(image: Array, sizes: Array) -> Array:
     return out
 
 
+@kernel
+def _map_tones(values: Array, table: Array, low: float, high: float, out: Array, start: int, stop: int) -> None:
+    last = np.float32(len(table) - 1.001)
+    offset, scale = np.float32(low), np.float32(last / (high - low))
+    for row in range(start, stop):
+        line, target = values[row], out[row]
+        for x in range(len(line)):
+            position = (line[x] - offset) * scale
+            clamped = min(position, last) if position > _ZERO else _ZERO
+            i = np.uint32(clamped)
+            tone = table[i] + (clamped - np.float32(i)) * (table[i + np.uint32(1)] - table[i])
+            target[x] = tone if position == position else position
+
+
+def map_tones(image: Array, table: Array, low: float, high: float) -> Array:
+    """Interpolate each value in a table that runs evenly from `low` to `high`."""
+    lines = as_float32(image).reshape(-1, image.shape[-1])
+    out = np.empty_like(lines)
+    run_rows(_map_tones, len(lines), out.size * 2, lines, as_float32(table), low, high, out)
+    return out.reshape(image.shape)
+
+
 def blur(array: Array, sigmas: Iterable[float], least: float = 0.0) -> Array:
     """Gaussian smoothing that skips NaN, at a cost that does not grow with the deviation."""
     shape, deviations = array.shape[-3:], np.fromiter(sigmas, float)

@@ -128,7 +128,9 @@ def _vote(labels: Array, positions: Array, out: Array) -> None:
                     share += shares[other] if ids[other] == ids[k] else _ZERO
                 if share > most:
                     winner, most = k, share
-        out[i] = ids[winner] if inside[i] else 0
+        out[i] = ids[winner]
+        if not inside[i]:
+            out[i] = 0
 
 
 @kernel

@@ -115,11 +115,15 @@ def iter_register(
     cc_before = intensity_correlation(*greys, start)
 
     # A start that deforms is applied once, and the solver adds to it. A linear start is the solver's own.
-    before, matrix = Transform(moving.grid, moving.grid), start.matrix
-    if matrix is None:
-        before, other, matrix = start, start.apply(other, fill=np.nan), np.eye(fixed.grid.ndim + 1)
-        if points is not None:
-            points[1, :, -fixed.grid.ndim :] = start.apply_points(points[1, :, -fixed.grid.ndim :])
+    if start.matrix is None:
+        before, other = start, start.apply(other, fill=np.nan)
+        matrix = np.eye(fixed.grid.ndim + 1)
+    else:
+        other = other.in_unit(fixed.grid.unit)
+        before = Transform.placement(other.grid, moving.grid)
+        matrix = np.linalg.solve(before.linear_part, start.matrix)
+    if points is not None:
+        points[1, :, -fixed.grid.ndim :] = before.apply_points(points[1, :, -fixed.grid.ndim :])
     settings = Settings(model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps)
     solver = Solver(_picture(still, "fixed image"), _picture(other, "moving image"), settings)
     del still, other

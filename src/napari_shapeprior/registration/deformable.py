@@ -40,7 +40,7 @@ def fit_field(match: Match, mapping: Mapping, smoothness: float, steps: int, k: 
         system = smooth(resize(system, nodes.shape), window * per_node)
         change = damped_steps(system, grid.voxel, damping, isotropy, longest)
         del system
-        settled = max(change.max(), -change.min()) < 0.01
+        settled = max(change.max(), -change.min()) < T.still
         change *= rate * to_nodes
         velocity *= momentum
         velocity += change

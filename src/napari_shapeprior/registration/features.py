@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ..kernels.contrast import edge_strength, normalise_locally
+from ..kernels.contrast import blur, edge_strength, map_tones, normalise_locally
 from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
 from ..model.grid import Grid, bounding_region
 from .tune import T
 
 DETAIL, SHADING, BRIGHTNESS, EDGES = range(4)
+_TONES = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,31 @@ class Picture:
     def grey(self) -> Array:
         return self.values[0] if len(self.values) == 1 else self.values.mean(0)
 
+    @property
+    def _edges(self) -> Array:
+        return edge_strength(self.values, self.grid.voxel)
+
+    @property
+    def _crisp(self) -> Array:
+        """Sharpened, to undo the blur of the pyramid and of interpolation."""
+        return np.float32(1 + T.sh) * self.grey - np.float32(T.sh) * blur(self.grey, 1 / self.grid.voxel)
+
+    def _equalised(self, grey: Array) -> Array:
+        """Spread the intensities at which there is structure, so that one strong edge does not drown the rest."""
+        flat = grey.reshape(-1)
+        some = slice(1, -1, flat.size // 20_000 | 1)
+        values, slopes = flat[some], np.abs(flat[2:][:: some.step] - flat[:-2][:: some.step])
+        known = ~np.isnan(values + slopes)
+        counts, _ = np.histogram(values[known], _TONES, (-0.25, 1.25), weights=slopes[known] ** T.eqp + 1e-6)
+        return map_tones(grey, np.r_[0, counts.cumsum()] / (counts.sum() + 1e-12), -0.25, 1.25)
+
     def feature(self, kind: int) -> Array:
         """A locally normalised image, which bias fields and intensity scales hardly change.
 
         Detail places things exactly, shading and brightness reach far, and edges survive a change of contrast.
         """
-        source = edge_strength(self.values, self.grid.voxel) if kind == EDGES else self.grey
+        source = self._edges if kind == EDGES else self.grey if kind == DETAIL else self._crisp
+        if kind == SHADING:
+            source = self._equalised(source)
         window, quiet = ((T.ls, T.eps), (T.ws, T.epsw), (T.bs, T.epsw), (T.gs, T.eps))[kind]
         return normalise_locally(source, window / self.grid.voxel, quiet)

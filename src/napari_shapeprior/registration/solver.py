@@ -8,11 +8,11 @@ import numpy as np
 
 from ..kernels.jit import Array
 from .deformable import SOFT, STIFF, between, fit_field
-from .features import Picture
+from .features import EDGES, Picture
 from .linear import fit_landmarks, fit_linear
 from .mapping import Mapping
 from .matching import Match, Residual
-from .pyramid import Level, pyramid
+from .pyramid import Agreement, Level, pyramid
 from .search import best_placements, rotations
 from .tune import T
 
@@ -37,24 +37,99 @@ class State:
     smoothness: float | None = None
 
 
-def _information(correlations: Array) -> Array:
-    return (correlations**2 + 1e-4) / (1.02 - correlations**2)
-
-
 class Solver:
+    """After `run`, the attributes describe the result."""
+
     def __init__(self, fixed: Picture, moving: Picture, settings: Settings) -> None:
         self._levels, self._settings = pyramid(fixed, moving), settings
-        self.agreement, self.overlap, self.steps, self.settled = 0.0, 0.0, 0, False
+        self._agreements: dict[int, Agreement] = {}
+        self.steps, self.settled = 0, False
 
-    def _match(self, level: Level, correlations: Array, smoothness: float) -> Match:
+    @property
+    def agreement(self) -> float:
+        """On the second and third levels: the coarsest agrees by chance, and the finest may be all noise."""
+        judged = list(self._agreements.values())
+        return float(np.mean([agreement.best for agreement in judged[1:3] or judged]))
+
+    @property
+    def overlap(self) -> float:
+        """The share of the smaller image that the other covers."""
+        level = self._levels[0]
+        sizes = [np.prod((side.grid.spacing * side.grid.shape)[side.grid.spanned]) for side in (level.fixed, level.moving)]
+        return min(1.0, float(self._agreements[0].overlap * max(1, sizes[0] / sizes[1])))
+
+    def run(self, matrix: Array) -> Iterator[State]:
+        levels, model = self._levels, self._settings.model
+        linear = levels[: T.al] if model == "deformable" else levels
+        share = 0.15 if model == "deformable" else 1
+        mapping, stage = Mapping(self._start(matrix)), "rigid" if model == "rigid" else "affine"
+        for number, level in enumerate(linear):
+            self._judge(level, mapping)
+            limit = T.ai if model == "deformable" else 20
+            for step, (mapping, residual) in enumerate(self._fit_linear(level, mapping, model == "rigid", limit), 1):  # noqa: B020
+                self.steps, self.settled = self.steps + 1, step < limit
+                yield State(stage, share * (number + step / limit) / len(linear), mapping, residual)
+        if model == "deformable":
+            yield from self._deform(mapping, share)
+
+    def _fit_linear(self, level: Level, start: Mapping, rigid: bool, steps: int) -> Iterator[tuple[Mapping, Residual]]:
+        before = level.agreement(start)
+        for mapping, residual in fit_linear(self._match(level, before, STIFF), start.matrix, rigid, steps):
+            yield mapping, residual
+        # With little to hold on to, a fit can slide off the image altogether.
+        if self._settings.landmarks is None and level.agreement(mapping).score < 0.7 * before.score:
+            yield start, residual
+
+    def _deform(self, start: Mapping, done: float) -> Iterator[State]:
+        """Unless told, fit both a stiff and a soft field on the coarse levels, and take one of them to the finest."""
+        levels, settings = self._levels, self._settings
+        fields = dict.fromkeys([settings.smoothness] if settings.smoothness else [STIFF, SOFT], start)
+        # The finest level comes twice if it is the only one, so that there is something to choose by.
+        order = levels * 2 if len(levels) < len(fields) else levels
+        for number, level in enumerate(order):
+            coarseness = min(len(order) - 1 - number, 2)
+            if len(fields) > 1 and not coarseness:
+                chosen = self._choose(level, fields)
+                fields = {chosen: fields[chosen]}
+            for turn, (smoothness, mapping) in enumerate(fields.items()):
+                match = self._match(level, self._judge(level, mapping, turn == 0), smoothness)
+                if turn == len(fields) - 1:
+                    level.forget()
+                limit = int(settings.max_steps or round(between((T.it0, T.it1, T.it2)[coarseness], smoothness)))
+                for step, (fields[smoothness], residual) in enumerate(fit_field(match, mapping, smoothness, limit, coarseness), 1):
+                    self.steps, self.settled = self.steps + 1, step < limit
+                    progress = (number + (turn + step / limit) / len(fields)) / len(order)
+                    yield State("deformable", done + (1 - done) * progress**2, fields[smoothness], residual, smoothness)
+                del match
+
+    def _choose(self, level: Level, fields: dict[float, Mapping]) -> float:
+        """The soft field must earn its freedom: where the two disagree, it must explain much more of the brightness.
+
+        Squeezing something that only one image has explains little. Across contrasts, brightness proves nothing.
+        """
+        agreement = level.agreement(fields[STIFF])
+        detail, edges = agreement.information
+        if detail < 0.4 * edges:
+            return STIFF
+        return SOFT if level.misfit_ratio(fields[SOFT], fields[STIFF], agreement.detail < 0) < 0.7 else STIFF
+
+    def _judge(self, level: Level, mapping: Mapping, record: bool = True) -> Agreement:
+        """The agreement at a level before it is fitted, which overfitting therefore cannot flatter."""
+        agreement = level.agreement(mapping)
+        if record:
+            self._agreements[self._levels.index(level)] = agreement
+        return agreement
+
+    def _match(self, level: Level, agreement: Agreement, smoothness: float) -> Match:
         """Weigh each feature by how well its kind agrees, so that the pair itself shows what contrast it has."""
         settings = self._settings
         if settings.raw:
             return Match(level, None, 1.0, settings.adaptive, settings.landmarks)
-        merit = _information(correlations)[[0, 0, 0, 1]] ** T.rp * [between(ends, smoothness) for ends in (T.wd, T.ww, T.wb, T.gw)]
+        merit = agreement.information[[0, 0, 0, 1]] ** T.rp * [between(ends, smoothness) for ends in (T.wd, T.ww, T.wb, T.gw)]
         merit[merit < T.drop * merit.max()] = 0
-        scales = np.sqrt(merit / merit.sum()) * np.where(correlations < 0, -1, 1)[[0, 0, 0, 1]]
-        return Match(level, scales, float(np.abs(correlations).max() + 1e-3) ** T.rq, settings.adaptive, settings.landmarks)
+        scales = np.sqrt(merit / merit.sum())
+        scales[:EDGES] *= -1 if agreement.detail < 0 else 1
+        return Match(level, scales, (agreement.best + 1e-3) ** T.rq, settings.adaptive, settings.landmarks)
 
     def _start(self, matrix: Array) -> Array:
         level = self._levels[0]
@@ -65,27 +140,8 @@ class Solver:
         candidates = [matrix, *best_placements(level.fixed, level.moving, matrix[:3, :3] @ rotations(level.fixed.grid), 3)]
         scores = []
         for number, candidate in enumerate(candidates):
-            match = self._match(level, level.agreement(Mapping(candidate))[0], STIFF)
-            mapping, _ = deque(fit_linear(match, candidate, True, 5), 1)[0]
-            correlations, overlap = level.agreement(mapping)
+            mapping, _ = deque(self._fit_linear(level, Mapping(candidate), True, 5), 1)[0]
             candidates[number] = mapping.matrix
-            scores.append(np.log1p(_information(correlations)).sum() * overlap * (1 if number else 1.2))
+            # The given placement stays unless another is clearly better.
+            scores.append(level.agreement(mapping).score * (1 if number else 1.2))
         return candidates[np.argmax(scores)]
-
-    def run(self, matrix: Array) -> Iterator[State]:
-        levels, settings = self._levels, self._settings
-        mapping = Mapping(self._start(matrix))
-        for level in levels[: T.al]:
-            match = self._match(level, level.agreement(mapping)[0], STIFF)
-            for mapping, residual in fit_linear(match, mapping.matrix, False, T.ai):
-                yield State("affine", 0, mapping, residual)
-        fields = dict.fromkeys([settings.smoothness] if settings.smoothness else [STIFF, SOFT], mapping)
-        T.log = []
-        for number, level in enumerate(levels):
-            k = min(len(levels) - 1 - number, 2)
-            T.log.append([level.agreement(m, r)[0] for m, r in zip(fields.values(), list(fields.values())[::-1])] if len(fields)>1 else [])
-            for s in fields:
-                correlations = level.agreement(fields[s])[0]
-                match = self._match(level, correlations, s)
-                for fields[s], residual in fit_field(match, fields[s], s, round(between((T.it0, T.it1, T.it2)[k], s)), k):
-                    yield State("deformable", 0, fields[s], residual, s)

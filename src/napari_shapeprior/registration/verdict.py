@@ -11,7 +11,7 @@ from ..model.transform import Transform
 from ..model.volume import Volume
 
 _MOST_SAMPLES = 2**17
-_LEAST_AGREEMENT = 0.3
+_LEAST_AGREEMENT = 0.125
 _LEAST_OVERLAP = 0.1
 
 

@@ -1,0 +1,320 @@
+"""The widgets in a real viewer."""
+
+import os
+import sys
+import threading
+
+import dask.array as da
+import numpy as np
+import pytest
+from napari.utils.notifications import notification_manager
+from npe2 import PluginManifest
+from phantoms import ellipse, overlap, phantom
+from qtpy.QtCore import Qt, QThreadPool, QTimer
+
+import napari_shapeprior as sp
+from napari_shapeprior.plugin import demo, register_jobs
+from napari_shapeprior.plugin.layers import transform_of
+from napari_shapeprior.samples import occluded_structure
+
+PLUGIN = "napari-shapeprior"
+SEGMENT, REGISTER, APPLY = "Segment with shape prior", "Register", "Apply transform"
+pytestmark = pytest.mark.skipif(sys.platform == "linux" and not os.environ.get("DISPLAY"), reason="needs a display")
+
+
+@pytest.fixture
+def viewer(make_napari_viewer, npe2pm):
+    npe2pm.register(PluginManifest.from_distribution(PLUGIN))
+    yield make_napari_viewer(show=True)
+    assert QThreadPool.globalInstance().waitForDone(120_000)
+
+
+@pytest.fixture
+def run(qtbot):
+    def click_and_wait(widget):
+        assert widget.run_button.isEnabled(), widget.status.text()
+        qtbot.mouseClick(widget.run_button, Qt.MouseButton.LeftButton)
+        qtbot.waitUntil(lambda: not widget.runner.running, timeout=120_000)
+        return widget.result
+
+    return click_and_wait
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds a registration after its first deformable step, until it is set."""
+    opened = threading.Event()
+
+    def held(*images, **options):
+        for step in sp.iter_register(*images, **options):
+            yield step
+            if step.stage == "deformable":
+                opened.wait(60)
+
+    monkeypatch.setattr(register_jobs, "iter_register", held)
+    yield opened
+    opened.set()
+
+
+def dock(viewer, name):
+    return viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
+
+
+def names(viewer):
+    return [layer.name for layer in viewer.layers]
+
+
+def same_place(a, b):
+    corners = [np.zeros(a.ndim), *(9 * np.eye(a.ndim))]
+    return a.units == b.units and all(np.allclose(a.data_to_world(c), b.data_to_world(c)) for c in corners)
+
+
+def start_held(viewer, qtbot):
+    viewer.open_sample(PLUGIN, "pair")
+    widget = dock(viewer, REGISTER)
+    widget.run_button.click()
+    qtbot.waitUntil(lambda: "deformation grid" in names(viewer), timeout=120_000)
+    return widget
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_the_sample_structure_is_outlined_with_one_click(viewer, run, ndim):
+    viewer.open_sample(PLUGIN, f"structure_{ndim}d")
+    widget, sample = dock(viewer, SEGMENT), occluded_structure(ndim)
+    run(widget)
+    expected = sp.segment(sample.image, sp.learn(sample.examples), box=sample.box)
+    np.testing.assert_array_equal(viewer.layers["structure outline"].data, expected.labels.data)
+    np.testing.assert_array_equal(np.asarray(viewer.layers["level set"].data) < 0, expected.labels.data)
+    assert "shape prior" in names(viewer)
+    assert "contour" not in names(viewer)
+    assert viewer.layers.selection.active.name == "box"
+    assert "Energy" in widget.status.text()
+    viewer.dims.ndisplay = 3
+
+
+def test_running_again_keeps_edited_results(viewer, run):
+    viewer.open_sample(PLUGIN, "structure_2d")
+    widget = dock(viewer, SEGMENT)
+    run(widget)
+    viewer.layers["structure outline"].data[0, 0] = 9
+    viewer.layers["level set"].visible = False
+    count = len(viewer.layers)
+    run(widget)
+    assert viewer.layers["structure outline"].data[0, 0] == 9
+    assert not viewer.layers["level set"].visible
+    assert len(viewer.layers) == count + 1
+    assert len(widget.examples.value) == 6
+
+
+def test_the_demo_is_ready_to_run(viewer, run):
+    segment, register = demo.prepare(viewer)
+    assert overlap(run(segment).labels.data, occluded_structure().truth) > 0.95
+    assert run(register).cc_after > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:Non-orthogonal")
+@pytest.mark.parametrize("scale", [1, 20000])
+def test_results_sit_on_a_layer_with_every_transform(viewer, run, scale):
+    truth = ellipse((32, 32, 32), (8, 9, 11))
+    affine = np.diag([1.0, -1, 1, 1])
+    place = {"scale": scale * np.array([2, 1, 1]), "translate": (5, -3, 40), "rotate": 25, "affine": affine, "units": "µm"}
+    image = viewer.add_image(da.from_array(truth + 0.1 * phantom(truth.shape), 8), **place)
+    viewer.add_labels(truth, name="example", **place)
+    start = viewer.add_labels(np.roll(truth, 2, 1), name="start", **place)
+    widget = dock(viewer, SEGMENT)
+    widget.place.value = start
+    run(widget)
+    assert overlap(viewer.layers[f"{image.name} outline"].data, truth) > 0.95
+    assert all(same_place(layer, image) and layer.data.shape == truth.shape for layer in viewer.layers)
+
+
+def test_one_frame_of_a_multiscale_movie(viewer, run):
+    truth = ellipse((12, 40, 40), (4, 9, 12))
+    movie = np.array([0 * truth, truth, 0 * truth], "f4")
+    viewer.add_image([movie, movie[:, :, ::2, ::2]], name="movie", multiscale=True)
+    viewer.add_labels(truth, name="example")
+    viewer.add_shapes([np.array([[1, z, y, x] for y, x in ((10, 7), (10, 32), (29, 32), (29, 7))]) for z in (2, 9)])
+    viewer.dims.set_point(0, 1)
+    widget = dock(viewer, SEGMENT)
+    assert overlap(run(widget).labels.data, truth) > 0.95
+    assert "level 0 of movie" in widget.status.text()
+
+
+def test_registration_streams_while_the_window_responds(viewer, qtbot, gate):
+    widget, ticks = start_held(viewer, qtbot), []
+    timer = QTimer(interval=10, timeout=lambda: ticks.append(1))
+    timer.start()
+    qtbot.waitUntil(lambda: len(ticks) > 5)
+    timer.stop()
+    assert {"moving (warping)", "weighting function"} < set(names(viewer))
+    assert 0 < widget.progress.value() < 100
+    assert "Energy" in widget.status.text()
+    early = viewer.layers["deformation grid"].data.copy()
+    gate.set()
+    qtbot.waitUntil(lambda: not widget.runner.running, timeout=120_000)
+    assert np.abs(viewer.layers["deformation grid"].data - early).max() > 1
+    expected = sp.register(viewer.layers["fixed"].data, viewer.layers["moving"].data)
+    np.testing.assert_array_equal(viewer.layers["moving registered"].data, expected.warped.data)
+    assert widget.status.text() == expected.verdict
+
+
+def test_stop_does_not_wait_for_the_worker(viewer, qtbot, gate, run):
+    widget = start_held(viewer, qtbot)
+    widget.stop_button.click()
+    assert names(viewer) == ["fixed", "moving"]
+    assert widget.run_button.isEnabled()
+    gate.set()
+    assert run(widget).cc_after > 0.99
+    assert names(viewer).count("moving registered") == 1
+
+
+@pytest.mark.parametrize("action", ["remove input", "remove dock", "close viewer"])
+def test_leaving_in_mid_run_is_harmless(viewer, qtbot, gate, action):
+    widget = start_held(viewer, qtbot)
+    runner = widget.runner
+    if action == "remove input":
+        viewer.layers.remove("moving")
+    elif action == "remove dock":
+        viewer.window.remove_dock_widget(widget)
+    else:
+        viewer.layers.clear()
+    assert not runner.running
+    gate.set()
+    qtbot.wait(100)
+    assert set(names(viewer)) <= {"fixed", "moving"}
+
+
+def test_a_deleted_live_layer_stays_deleted(viewer, qtbot, gate):
+    widget = start_held(viewer, qtbot)
+    viewer.layers.remove("weighting function")
+    gate.set()
+    qtbot.waitUntil(lambda: widget.result is not None, timeout=120_000)
+    assert "weighting function" not in names(viewer)
+
+
+@pytest.mark.parametrize("fault", ["blank", "RuntimeError"])
+def test_an_error_is_one_notification_and_run_works_again(viewer, run, monkeypatch, fault):
+    viewer.open_sample(PLUGIN, "pair")
+    widget, moving = dock(viewer, REGISTER), viewer.layers["moving"].data
+
+    def broken(*_, **__):
+        raise RuntimeError("broken")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(notification_manager, "records", [])
+        if fault == "blank":
+            viewer.layers["moving"].data = 0 * moving
+        else:
+            patch.setattr(register_jobs, "iter_register", broken)
+        assert run(widget) is None
+        (notification,) = notification_manager.records
+    assert fault in notification.message
+    assert names(viewer) == ["fixed", "moving"]
+    viewer.layers["moving"].data = moving
+    assert run(widget).cc_after > 0.99
+
+
+def test_a_disabled_run_says_what_is_missing(viewer):
+    widget = dock(viewer, SEGMENT)
+    for add, hint in (
+        (lambda: viewer.add_image(np.eye(9)), "image"),
+        (lambda: viewer.add_labels(np.eye(9, dtype=int)), "examples"),
+        (viewer.add_shapes, "box"),
+    ):
+        assert not widget.run_button.isEnabled()
+        assert hint in widget.status.text()
+        add()
+    assert widget.run_button.isEnabled()
+
+
+def test_placed_colour_layers_with_masks_landmarks_and_views(viewer, run):
+    picture = np.stack([(100 * phantom((128, 96), seed).clip(0, 2.5)).astype("u1") for seed in range(3)], -1)
+    fixed = viewer.add_image(picture, name="fixed", scale=(2, 2), translate=(10, 0))
+    viewer.add_image(picture[20:116], name="moving", scale=(2, 2), translate=(44, 5), rotate=3)
+    mask = viewer.add_labels(np.ones((128, 96), "u1"), scale=(2, 2), translate=(10, 0))
+    here = viewer.add_points([[130, 80]])
+    there = viewer.add_points([viewer.layers["moving"].data_to_world((40, 40))])
+    widget = dock(viewer, REGISTER)
+    widget.fixed_mask.value, widget.fixed_points.value, widget.moving_points.value = mask, here, there
+    run(widget)
+    warped = viewer.layers["moving registered"]
+    assert warped.rgb
+    assert same_place(warped, fixed)
+    assert np.abs(warped.data.astype(int) - picture)[25:110].mean() < 1
+    for view, name in ("checkerboard", "checkerboard"), ("two colours", "fixed (magenta) and warped (green)"), ("Jacobian", "log₂ Jacobian"):
+        widget.view.value = view
+        assert viewer.layers[-1].name == name
+        assert same_place(viewer.layers[-1], fixed)
+    assert np.abs(viewer.layers[-1].data[40:90, 30:60]).max() < 0.1
+
+
+def test_runs_do_not_affect_each_other(viewer, run):
+    viewer.open_sample(PLUGIN, "pair")
+    widget = dock(viewer, REGISTER)
+    run(widget)
+    widget.model.value = "affine"
+    expected = sp.register(viewer.layers["fixed"].data, viewer.layers["moving"].data, model="affine")
+    np.testing.assert_array_equal(run(widget).warped.data, expected.warped.data)
+    assert "deformation grid" not in names(viewer)
+
+    volume = phantom((20, 30, 40))
+    widget.fixed.value, widget.moving.value = viewer.add_image(volume), viewer.add_image(np.roll(volume, 2, 1))
+    widget.model.value = "deformable"
+    np.testing.assert_array_equal(run(widget).warped.data, sp.register(volume, np.roll(volume, 2, 1)).warped.data)
+    viewer.dims.set_point(0, 7)
+    assert (viewer.layers["deformation grid"].data[:, 0, 0] == 7).all()
+    viewer.dims.order = (1, 0, 2)
+    assert np.ptp(viewer.layers["deformation grid"].data[:, 0, 1]) == 0
+
+
+def test_a_series_with_labels(viewer, run):
+    frames = np.array([np.roll(phantom((64, 64)), 2 * frame, 1) for frame in range(4)])
+    viewer.add_image(frames, name="movie")
+    drawn = viewer.add_labels((frames > 1) & (np.arange(4) == 1)[:, None, None])
+    viewer.dims.set_point(0, 1)
+    widget = dock(viewer, REGISTER)
+    widget.series.value, widget.moving.value, widget.fixed_labels.value = "series, frame to frame", viewer.layers["movie"], drawn
+    run(widget)
+    assert np.abs(viewer.layers["movie registered"].data - frames[1]).mean() < 0.01
+    assert overlap(viewer.layers["movie labels"].data, frames > 1) > 0.98
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_every_kind_of_layer_is_carried(viewer, run, tmp_path, backwards):
+    image = phantom((64, 64))
+    viewer.add_image(image, name="fixed", scale=(2, 1))
+    viewer.add_image(np.roll(image, (3, -4), (0, 1)), name="moving", scale=(2, 1))
+    run(dock(viewer, REGISTER))
+    widget, shift = dock(viewer, APPLY), np.array([3, -4]) * (1 if backwards else -1)
+    widget.direction.value = "fixed to moving" if backwards else "moving to fixed"
+    corners = np.array([[24.0, 24], [24, 40], [40, 40], [40, 24]])
+
+    def carried(layer):
+        widget.layer.value = layer
+        run(widget)
+        return viewer.layers[f"{layer.name} carried"]
+
+    mask = ellipse((64, 64), (9, 9))
+    assert overlap(carried(viewer.add_labels(mask, scale=(2, 1))).data, np.roll(mask, shift, (0, 1))) > 0.98
+    assert overlap(carried(viewer.add_image(1.0 * mask, scale=(2, 1))).data > 0.5, np.roll(mask, shift, (0, 1))) > 0.98
+    points = carried(viewer.add_points(corners * (2, 1), features={"id": [4, 3, 2, 1]}))
+    np.testing.assert_allclose(points.data, corners + shift, atol=0.2)
+    assert points.features["id"].tolist() == [4, 3, 2, 1]
+    surface = viewer.add_surface((corners, np.array([[0, 1, 2], [0, 2, 3]])), scale=(2, 1))
+    np.testing.assert_allclose(carried(surface).data[0], corners + shift, atol=0.2)
+    shapes = carried(viewer.add_shapes([corners, corners], shape_type=["rectangle", "ellipse"], scale=(2, 1)))
+    np.testing.assert_allclose([outline.mean(0) for outline in shapes.data], [32 + shift] * 2, atol=0.2)
+
+    sp.write(tmp_path / "saved.nrrd", transform_of(viewer.layers["moving registered"]))
+    widget.file.value = tmp_path / "saved.nrrd"
+    np.testing.assert_allclose(carried(viewer.add_points(corners * (2, 1), name="later")).data, points.data, atol=1e-2)
+
+
+def test_scans_open_with_their_geometry(viewer, tmp_path):
+    grid = sp.Grid((6, 20, 30), np.diag([3, -0.5, 0.5, 1]), "mm")
+    sp.write(tmp_path / "scan.nii.gz", sp.Volume(phantom(grid.shape), grid))
+    sp.write(tmp_path / "mask.nrrd", sp.Volume(ellipse(grid.shape, (3, 8, 9)), grid))
+    scan, mask = (viewer.open(tmp_path / name, plugin=PLUGIN)[0] for name in ("scan.nii.gz", "mask.nrrd"))
+    assert [(layer.name, type(layer).__name__) for layer in (scan, mask)] == [("scan", "Image"), ("mask", "Labels")]
+    np.testing.assert_allclose(scan.data_to_world((1, 2, 3)), (3, -1, 1.5))
+    assert same_place(scan, mask)

@@ -13,7 +13,9 @@ def phantom(shape, seed=0):
     """A textured blob without symmetries, on a flat background."""
     rng = np.random.default_rng(seed)
     texture = sum(sigma * ndimage.gaussian_filter(rng.normal(size=shape), sigma) for sigma in (1.5, 4))
-    coordinates = [(index - (size - 1) / 2) / (0.38 * size) for index, size in zip(np.indices(shape), shape, strict=True)]
+    coordinates = [
+        (index - (size - 1) / 2) / (0.38 * size) for index, size in zip(np.indices(shape), shape, strict=True)
+    ]
     body = ndimage.gaussian_filter(1.0 * (sum(c * c for c in coordinates) + 0.25 * coordinates[-1] ** 3 < 1), 1)
     return (body * (1 + 0.3 * texture / texture.std())).astype("f4")
 
@@ -62,7 +64,9 @@ def ellipse(shape, radii, centre=None):
 
 
 def noisy(mask, seed=0, noise=0.1):
-    return (ndimage.gaussian_filter(1.0 * mask, 0.6) + np.random.default_rng(seed).normal(0, noise, mask.shape)).astype("f4")
+    return (ndimage.gaussian_filter(1.0 * mask, 0.6) + np.random.default_rng(seed).normal(0, noise, mask.shape)).astype(
+        "f4"
+    )
 
 
 def overlap(a, b):

@@ -71,7 +71,9 @@ def test_admm_matches_a_general_solver(seed):
     np.testing.assert_allclose(weights, general.x, atol=2e-3)
 
 
-@pytest.mark.parametrize(("centred", "pooled", "dimensions"), [(False, 1, 1), (False, 1, 3), (True, 1, 1), (True, 4, 1)])
+@pytest.mark.parametrize(
+    ("centred", "pooled", "dimensions"), [(False, 1, 1), (False, 1, 3), (True, 1, 1), (True, 4, 1)]
+)
 def test_em_never_lowers_the_likelihood(centred, pooled, dimensions):
     rng = np.random.default_rng(0)
     values, counts = rng.standard_t(3, (dimensions, 400)), rng.integers(0, 5, 400)
@@ -95,7 +97,9 @@ def test_em_recovers_a_known_mixture():
 
 
 @pytest.mark.parametrize("shape", [(1, 56, 56), (36, 40, 40)])
-@pytest.mark.parametrize(("image", "beta", "lam", "gamma"), [(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (1, 0.7, 0.01, 0.02)])
+@pytest.mark.parametrize(
+    ("image", "beta", "lam", "gamma"), [(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (1, 0.7, 0.01, 0.02)]
+)
 def test_the_force_is_the_gradient_of_the_energy(shape, image, beta, lam, gamma):
     rng, sizes = np.random.default_rng(0), np.array([1.2, 1, 1])
 
@@ -113,7 +117,9 @@ def test_the_force_is_the_gradient_of_the_energy(shape, image, beta, lam, gamma)
     def energy(phi):
         region, boundary, _ = energies(phi, speed, edges, sizes)
         misfits = ((phi - examples.astype(float)) ** 2).sum((1, 2, 3))
-        return region + beta * boundary + lam / 2 * ((phi - psi.astype(float)) ** 2).sum() + gamma / 2 * weights @ misfits
+        return (
+            region + beta * boundary + lam / 2 * ((phi - psi.astype(float)) ** 2).sum() + gamma / 2 * weights @ misfits
+        )
 
     force = descend(phi, speed, edges, psi, sizes, beta, lam + gamma, 1.0, 1) - phi
     direction = (1 + smooth_noise()) * ellipse(shape, [18] * 3)

@@ -86,7 +86,9 @@ def test_a_transform_keeps_its_units(tmp_path):
     grid = sp.Grid.regular((20, 24), 0.3, unit="µm")
     transform, points = smooth_warp(grid, 2), inner_points(grid)
     sp.write(tmp_path / "field.nrrd", transform)
-    np.testing.assert_allclose(sp.read_transform(tmp_path / "field.nrrd").apply_points(points), transform.apply_points(points), atol=1e-3)
+    np.testing.assert_allclose(
+        sp.read_transform(tmp_path / "field.nrrd").apply_points(points), transform.apply_points(points), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -139,7 +141,10 @@ def test_missing_paths_are_named(tmp_path):
     ],
 )
 def test_files_from_other_programs(data, name):
-    expected, volume = json.loads((data / "formats" / "expected.json").read_text())[name], sp.read(data / "formats" / name)
+    expected, volume = (
+        json.loads((data / "formats" / "expected.json").read_text())[name],
+        sp.read(data / "formats" / name),
+    )
     grid = volume.grid
     assert (list(volume.data.shape), volume.data.dtype) == (expected["shape"], expected["dtype"])
     assert volume.data.sum(dtype=float) == expected["sum"]
@@ -161,5 +166,7 @@ def test_nifti_keeps_missing_values_and_a_slight_shear(tmp_path):
 
 def test_nifti_colour(tmp_path):
     values = np.random.default_rng(0).integers(0, 255, (4, 5, 6, 3), "u1")
-    nibabel.save(nibabel.Nifti1Image(values.view([(name, "u1") for name in "RGB"])[..., 0], np.eye(4)), tmp_path / "a.nii")
+    nibabel.save(
+        nibabel.Nifti1Image(values.view([(name, "u1") for name in "RGB"])[..., 0], np.eye(4)), tmp_path / "a.nii"
+    )
     np.testing.assert_array_equal(sp.read(tmp_path / "a.nii").data, values.transpose(2, 1, 0, 3))

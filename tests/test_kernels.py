@@ -7,7 +7,7 @@ import pytest
 from phantoms import ellipse
 from scipy import ndimage
 
-from napari_shapeprior.kernels import contrast, fields, filters, levelset, moments, regions, sampling
+from napari_shapeprior.kernels import contrast, fields, filters, levelset, moments, products, regions, sampling
 
 SHAPES = [(1, 23, 37), (9, 14, 21), (2, 5, 700), (5, 70, 4)]
 pytestmark = pytest.mark.parametrize("shape", SHAPES)
@@ -104,6 +104,11 @@ def test_least_jacobian(shape):
         edges = [side * (np.roll(padded, -side, a + 1) - padded)[:, 1:-1, 1:-1, 1:-1] for a, side in enumerate(sides)]
         corners.append(np.linalg.det(np.moveaxis(edges, (0, 1), (-2, -1)) + np.eye(3)))
     np.testing.assert_allclose(fields.least_jacobian(field), np.min(corners, 0), atol=1e-5)
+
+
+def test_matrix_product(shape):
+    a, b = random(*shape[:2]), random(*shape[1:], seed=1)
+    np.testing.assert_allclose(products.multiply(a, b), a @ b, rtol=1e-5)
 
 
 def test_tally_and_look_up(shape):

@@ -90,7 +90,9 @@ def test_an_axis_of_one_voxel_gives_the_2d_result(axis):
     sample = occluded_structure()
     expected = sp.segment(sample.image, sp.learn(sample.examples), box=sample.box).labels.data
     image, box, *examples = (np.expand_dims(array, axis) for array in (sample.image, sample.box, *sample.examples))
-    np.testing.assert_array_equal(sp.segment(image, sp.learn(examples), box=box).labels.data, np.expand_dims(expected, axis))
+    np.testing.assert_array_equal(
+        sp.segment(image, sp.learn(examples), box=box).labels.data, np.expand_dims(expected, axis)
+    )
 
 
 @pytest.mark.parametrize("radius", [4, 15, 30.2])
@@ -129,7 +131,9 @@ def three_structures(seed, ids=(8, 16777217, 614454277)):
     a, b, c = np.random.default_rng(seed).uniform(-2, 2, 3)
     body = ellipse((100, 120), (24 + a, 32 + b), (50, 45))
     left = np.indices(body.shape)[1] < 45 + c
-    return (ids[0] * (body & left) + ids[1] * (body & ~left) + ids[2] * ellipse(body.shape, (10 + c,) * 2, (40 + a, 98))).astype("u4")
+    return (
+        ids[0] * (body & left) + ids[1] * (body & ~left) + ids[2] * ellipse(body.shape, (10 + c,) * 2, (40 + a, 98))
+    ).astype("u4")
 
 
 def test_several_structures_keep_their_ids_and_leave_no_slivers():

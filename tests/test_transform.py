@@ -54,7 +54,9 @@ def test_any_resolution(transform):
     np.testing.assert_allclose(carried[middle], transform.inverse().apply_points(ramp(fine).data[middle]), atol=1e-2)
 
 
-@pytest.mark.parametrize(("dtype", "ids"), [("u4", [0, 7, 16777217, 614454277]), ("i8", [0, -3, 2**60 + 1]), (">u2", [0, 1, 10])])
+@pytest.mark.parametrize(
+    ("dtype", "ids"), [("u4", [0, 7, 16777217, 614454277]), ("i8", [0, -3, 2**60 + 1]), (">u2", [0, 1, 10])]
+)
 def test_ids_survive_and_never_blend(transform, dtype, ids):
     labels = np.array(ids, dtype)[np.indices(transform.moving.shape).sum(0) // 6 % len(ids)]
     carried = transform.apply_labels(labels).data

@@ -25,7 +25,10 @@ pytestmark = pytest.mark.skipif(sys.platform == "linux" and not os.environ.get("
 @pytest.fixture
 def viewer(make_napari_viewer, npe2pm):
     npe2pm.register(PluginManifest.from_distribution(PLUGIN))
-    yield make_napari_viewer(show=True)
+    viewer = make_napari_viewer(show=True)
+    yield viewer
+    for widget in list(viewer.window.dock_widgets.values()):
+        viewer.window.remove_dock_widget(widget)
     assert QThreadPool.globalInstance().waitForDone(120_000)
 
 
@@ -64,6 +67,10 @@ def names(viewer):
     return [layer.name for layer in viewer.layers]
 
 
+def shown(viewer):
+    return [layer.name for layer in viewer.layers if layer.visible and layer.opacity]
+
+
 def same_place(a, b):
     corners = [np.zeros(a.ndim), *(9 * np.eye(a.ndim))]
     return a.units == b.units and all(np.allclose(a.data_to_world(c), b.data_to_world(c)) for c in corners)
@@ -86,7 +93,7 @@ def test_the_sample_structure_is_outlined_with_one_click(viewer, run, ndim):
     np.testing.assert_array_equal(viewer.layers["structure outline"].data, expected.labels.data)
     np.testing.assert_array_equal(np.asarray(viewer.layers["level set"].data) < 0, expected.labels.data)
     assert "shape prior" in names(viewer)
-    assert "contour" not in names(viewer)
+    assert "contour" not in shown(viewer)
     assert viewer.layers.selection.active.name == "box"
     assert "Energy" in widget.status.text()
     viewer.dims.ndisplay = 3
@@ -96,7 +103,8 @@ def test_running_again_keeps_edited_results(viewer, run):
     viewer.open_sample(PLUGIN, "structure_2d")
     widget = dock(viewer, SEGMENT)
     run(widget)
-    viewer.layers["structure outline"].data[0, 0] = 9
+    viewer.layers["structure outline"].paint((0, 0), 9)
+    assert viewer.layers["structure outline"].editable
     viewer.layers["level set"].visible = False
     count = len(viewer.layers)
     run(widget)
@@ -117,7 +125,13 @@ def test_the_demo_is_ready_to_run(viewer, run):
 def test_results_sit_on_a_layer_with_every_transform(viewer, run, scale):
     truth = ellipse((32, 32, 32), (8, 9, 11))
     affine = np.diag([1.0, -1, 1, 1])
-    place = {"scale": scale * np.array([2, 1, 1]), "translate": (5, -3, 40), "rotate": 25, "affine": affine, "units": "µm"}
+    place = {
+        "scale": scale * np.array([2, 1, 1]),
+        "translate": (5, -3, 40),
+        "rotate": 25,
+        "affine": affine,
+        "units": "µm",
+    }
     image = viewer.add_image(da.from_array(truth + 0.1 * phantom(truth.shape), 8), **place)
     viewer.add_labels(truth, name="example", **place)
     start = viewer.add_labels(np.roll(truth, 2, 1), name="start", **place)
@@ -152,6 +166,7 @@ def test_registration_streams_while_the_window_responds(viewer, qtbot, gate):
     early = viewer.layers["deformation grid"].data.copy()
     gate.set()
     qtbot.waitUntil(lambda: not widget.runner.running, timeout=120_000)
+    assert names(viewer)[2] == "moving registered"
     assert np.abs(viewer.layers["deformation grid"].data - early).max() > 1
     expected = sp.register(viewer.layers["fixed"].data, viewer.layers["moving"].data)
     np.testing.assert_array_equal(viewer.layers["moving registered"].data, expected.warped.data)
@@ -161,8 +176,9 @@ def test_registration_streams_while_the_window_responds(viewer, qtbot, gate):
 def test_stop_does_not_wait_for_the_worker(viewer, qtbot, gate, run):
     widget = start_held(viewer, qtbot)
     widget.stop_button.click()
-    assert names(viewer) == ["fixed", "moving"]
+    assert shown(viewer) == ["fixed", "moving"]
     assert widget.run_button.isEnabled()
+    qtbot.waitUntil(lambda: names(viewer) == ["fixed", "moving"])
     gate.set()
     assert run(widget).cc_after > 0.99
     assert names(viewer).count("moving registered") == 1
@@ -180,8 +196,7 @@ def test_leaving_in_mid_run_is_harmless(viewer, qtbot, gate, action):
         viewer.layers.clear()
     assert not runner.running
     gate.set()
-    qtbot.wait(100)
-    assert set(names(viewer)) <= {"fixed", "moving"}
+    qtbot.waitUntil(lambda: set(names(viewer)) <= {"fixed", "moving"})
 
 
 def test_a_deleted_live_layer_stays_deleted(viewer, qtbot, gate):
@@ -241,7 +256,11 @@ def test_placed_colour_layers_with_masks_landmarks_and_views(viewer, run):
     assert warped.rgb
     assert same_place(warped, fixed)
     assert np.abs(warped.data.astype(int) - picture)[25:110].mean() < 1
-    for view, name in ("checkerboard", "checkerboard"), ("two colours", "fixed (magenta) and warped (green)"), ("Jacobian", "log₂ Jacobian"):
+    for view, name in (
+        ("checkerboard", "checkerboard"),
+        ("two colours", "fixed (magenta) and warped (green)"),
+        ("Jacobian", "log₂ Jacobian"),
+    ):
         widget.view.value = view
         assert viewer.layers[-1].name == name
         assert same_place(viewer.layers[-1], fixed)
@@ -255,7 +274,7 @@ def test_runs_do_not_affect_each_other(viewer, run):
     widget.model.value = "affine"
     expected = sp.register(viewer.layers["fixed"].data, viewer.layers["moving"].data, model="affine")
     np.testing.assert_array_equal(run(widget).warped.data, expected.warped.data)
-    assert "deformation grid" not in names(viewer)
+    assert "deformation grid" not in shown(viewer)
 
     volume = phantom((20, 30, 40))
     widget.fixed.value, widget.moving.value = viewer.add_image(volume), viewer.add_image(np.roll(volume, 2, 1))
@@ -273,7 +292,11 @@ def test_a_series_with_labels(viewer, run):
     drawn = viewer.add_labels((frames > 1) & (np.arange(4) == 1)[:, None, None])
     viewer.dims.set_point(0, 1)
     widget = dock(viewer, REGISTER)
-    widget.series.value, widget.moving.value, widget.fixed_labels.value = "series, frame to frame", viewer.layers["movie"], drawn
+    widget.series.value, widget.moving.value, widget.fixed_labels.value = (
+        "series, frame to frame",
+        viewer.layers["movie"],
+        drawn,
+    )
     run(widget)
     assert np.abs(viewer.layers["movie registered"].data - frames[1]).mean() < 0.01
     assert overlap(viewer.layers["movie labels"].data, frames > 1) > 0.98

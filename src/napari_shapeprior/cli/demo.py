@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from ..io.safety import replacing
 from ..model.errors import InputError
-from ..registration.api import register
 from ..model.scores import dice
+from ..registration.api import register
 from ..samples import contrast_pair, occluded_structure
 from ..segmentation.api import segment
 from ..segmentation.prior import learn

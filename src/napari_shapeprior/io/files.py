@@ -21,7 +21,9 @@ _IMAGE_READERS = (
     | dict.fromkeys((".png", ".jpg", ".jpeg"), itk.read_picture)
     | dict.fromkeys(_TIFFS, tiff.read_tiff)
 )
-_IMAGE_WRITERS = dict.fromkeys(_SCANS, itk.write_scan) | {".png": itk.write_png} | dict.fromkeys(_TIFFS, tiff.write_tiff)
+_IMAGE_WRITERS = (
+    dict.fromkeys(_SCANS, itk.write_scan) | {".png": itk.write_png} | dict.fromkeys(_TIFFS, tiff.write_tiff)
+)
 _TRANSFORM_WRITERS = dict.fromkeys(_SCANS, transforms.write_field)
 
 

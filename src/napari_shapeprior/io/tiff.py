@@ -21,7 +21,9 @@ def _calibration(file: tifffile.TiffFile) -> tuple[list[float], str | None]:
         sizes = [float(pixels.get(f"PhysicalSize{axis}", 1)) for axis in "ZYX"]
         if "PhysicalSizeX" not in pixels or not MILLIMETRES.keys() >= set(units):
             return sizes, None
-        return [size * MILLIMETRES[unit] / MILLIMETRES[units[2]] for size, unit in zip(sizes, units, strict=True)], units[2]
+        return [
+            size * MILLIMETRES[unit] / MILLIMETRES[units[2]] for size, unit in zip(sizes, units, strict=True)
+        ], units[2]
     if file.imagej_metadata:
         x, y = file.pages.first.resolution
         unit = file.imagej_metadata.get("unit", "")

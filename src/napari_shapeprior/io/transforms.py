@@ -20,7 +20,10 @@ def write_field(path: Path, transform: Transform) -> None:
     to_millimetres = grid.in_unit("mm").spacing[0] / grid.spacing[0]
     image = to_itk(Volume(transform.displacement().data[..., ::-1] * np.float32(to_millimetres), grid))
     moving = transform.moving
-    grids = {"unit": grid.unit, "moving": {"shape": moving.shape, "affine": moving.affine.tolist(), "unit": moving.unit}}
+    grids = {
+        "unit": grid.unit,
+        "moving": {"shape": moving.shape, "affine": moving.affine.tolist(), "unit": moving.unit},
+    }
     image.SetMetaData(_GRIDS, json.dumps(grids))
     sitk.WriteImage(image, str(path))
 

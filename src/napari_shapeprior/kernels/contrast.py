@@ -44,7 +44,7 @@ def _edge_strength(image: Array, sizes: Array, out: Array, start: int, stop: int
 def edge_strength(image: Array, sizes: Array) -> Array:
     """The gradient's length over all channels of `image` (channels, z, y, x), whose voxels measure `sizes`."""
     out = np.empty(image.shape[1:], np.float32)
-    run_rows(_edge_strength, out.shape[0] * out.shape[1], image.size, as_float32(image), as_float32(sizes), out)
+    run_rows(_edge_strength, image.shape[1] * image.shape[2], image.size, as_float32(image), as_float32(sizes), out)
     return out
 
 
@@ -77,7 +77,9 @@ def blur(array: Array, sigmas: Iterable[float], least: float = 0.0) -> Array:
     step = shape / small
     # Resizing there and back smooths too, with a variance of a third of a coarse voxel.
     remaining = np.sqrt(np.maximum((deviations / step) ** 2 - (step > 1) / 3, 0))
-    return skipping_nan(lambda part: resize(smooth(resize(part, tuple(small.tolist())), remaining), shape), array, least)
+    return skipping_nan(
+        lambda part: resize(smooth(resize(part, tuple(small.tolist())), remaining), shape), array, least
+    )
 
 
 @kernel

@@ -97,7 +97,7 @@ def _invert(field: Array, targets: Array, out: Array, start: int, stop: int) -> 
 def inverse_displacement(field: Array, targets: Array) -> Array:
     """For each of `targets` (3, n), the shift to the position that ``id + field`` maps onto it."""
     out = np.empty(targets.shape, np.float32)
-    run_rows(_invert, out.shape[1], out.size * 50, as_float32(field), as_float32(targets), out)
+    run_rows(_invert, targets.shape[1], out.size * 50, as_float32(field), as_float32(targets), out)
     return out
 
 

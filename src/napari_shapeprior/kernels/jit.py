@@ -30,4 +30,5 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def as_float32(array: ArrayLike) -> Array:
     """The array in the one layout that kernels are compiled for, copied only if need be."""
-    return np.require(array, np.float32, ["C", "A", "W", "E"])
+    out = np.ascontiguousarray(array, np.float32)
+    return out if out.flags.behaved else out.copy()

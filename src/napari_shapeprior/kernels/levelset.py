@@ -93,7 +93,12 @@ def _redistance(
             upwind[i] = slope[i] = crossing[i] = 0
         for axis in range(int(shifts[0] == 0), 3):
             factor, shift = _ONE / (sizes[axis] * sizes[axis]), shifts[axis]
-            q0, q1, p0, p1 = phi[first - shift :], phi[first + shift :], start_phi[first - shift :], start_phi[first + shift :]
+            q0, q1, p0, p1 = (
+                phi[first - shift :],
+                phi[first + shift :],
+                start_phi[first - shift :],
+                start_phi[first + shift :],
+            )
             for i in range(n):
                 sign = _ONE if p[i] > 0 else -_ONE
                 drop = max(max(sign * (q[i] - q0[i]), sign * (q[i] - q1[i])), _ZERO)
@@ -131,7 +136,15 @@ def _run(loop: Callable[..., None], phi: Array, *arguments: object) -> None:
 
 
 def descend(
-    phi: Array, speed: Array, edges: Array, prior: Array, sizes: Array, beta: float, pull: float, time: float, steps: int
+    phi: Array,
+    speed: Array,
+    edges: Array,
+    prior: Array,
+    sizes: Array,
+    beta: float,
+    pull: float,
+    time: float,
+    steps: int,
 ) -> Array:
     """Take `steps` of ``φ += time · (δ(φ) (speed + β div(g ∇φ/|∇φ|)) + pull (prior − φ))``, with g = `edges`."""
     flat, flux, shifts = phi.flatten(), np.zeros((4, phi.size), np.float32), _shifts(phi)

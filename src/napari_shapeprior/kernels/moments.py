@@ -32,7 +32,11 @@ def _moments(
     channels, depth, height, width = fixed.shape
     plane, length = height * width, group * block[1] * width
     slopes, sums = np.zeros((3, length), np.float32), np.empty((len(out), length), np.float32)
-    residual, known, merged = np.empty(length, np.float32), np.empty(length, np.float32), np.zeros(width + 1, np.float32)
+    residual, known, merged = (
+        np.empty(length, np.float32),
+        np.empty(length, np.float32),
+        np.zeros(width + 1, np.float32),
+    )
     for job in range(start, stop):
         bz, strip = divmod(job, -(-out.shape[2] // group))
         by = strip * group

@@ -37,6 +37,9 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not 
 
 def run_rows(loop: Callable[..., None], rows: int, cost: int, *arguments: Any) -> None:
     """Call ``loop(*arguments, start, stop)`` over ``range(rows)``, on as many threads as `cost` operations justify."""
+    if cost < 2 * _WORTH_A_THREAD:
+        loop(*arguments, 0, rows)
+        return
     parts = max(1, min(thread_count(), rows, cost // _WORTH_A_THREAD))
     own, *others = pairwise([rows * part // parts for part in range(parts + 1)])
     jobs = [_pool().submit(loop, *arguments, *span) for span in others]

@@ -53,8 +53,18 @@ def _look_up(table: Array, codes: Array, phi: Array, band: float, out: Array, st
             value = np.float32(0)
             if abs(phi[z, y, x]) < band:
                 k, i, j = codes[z, y, x], left[x], right[x]
-                p = a * table[k, z0, y0, i] + b * table[k, z0, y1, i] + c * table[k, z1, y0, i] + d * table[k, z1, y1, i]
-                q = a * table[k, z0, y0, j] + b * table[k, z0, y1, j] + c * table[k, z1, y0, j] + d * table[k, z1, y1, j]
+                p = (
+                    a * table[k, z0, y0, i]
+                    + b * table[k, z0, y1, i]
+                    + c * table[k, z1, y0, i]
+                    + d * table[k, z1, y1, i]
+                )
+                q = (
+                    a * table[k, z0, y0, j]
+                    + b * table[k, z0, y1, j]
+                    + c * table[k, z1, y0, j]
+                    + d * table[k, z1, y1, j]
+                )
                 value = p + share[x] * (q - p)
             out[z, y, x] = value
 

@@ -11,7 +11,6 @@ from .pool import run_rows
 
 _BATCH = 1024
 _ZERO, _HALF = np.float32(0), np.float32(0.5)
-_NO_FIELD = np.zeros((3, 0, 0, 0), np.float32)
 
 
 @kernel
@@ -146,7 +145,7 @@ def move_positions(matrix: Array, positions: Array) -> Array:
 
 
 def warp(
-    source: Array, matrix: Array, shape: tuple[int, ...], field: Array = _NO_FIELD, fill: float | None = None
+    source: Array, matrix: Array, shape: tuple[int, ...], field: Array | None = None, fill: float | None = None
 ) -> Array:
     """Linearly interpolate `source` (channels, z, y, x) at ``matrix @ (index + field)`` for each index of `shape`.
 
@@ -154,7 +153,8 @@ def warp(
     """
     out = np.empty((len(source), *shape), np.float32)
     flat = out.reshape(len(source), -1)
-    arguments = as_float32(source), as_float32(matrix), as_float32(field).reshape(3, -1), shape
+    shifts = np.empty((3, 0), np.float32) if field is None else as_float32(field).reshape(3, -1)
+    arguments = as_float32(source), as_float32(matrix), shifts, shape
     run_rows(_warp, -(-flat.shape[1] // _BATCH), out.size * 3, *arguments, float(fill or 0), fill is None, flat)
     return out
 
@@ -169,7 +169,7 @@ def sample(source: Array, positions: Array, fill: float | None = None) -> Array:
 
 def sample_labels(labels: Array, positions: Array) -> Array:
     """The id with the largest linear weight around each of `positions` (3, n), or 0 outside."""
-    bits = np.require(labels, requirements="CAW").view(f"u{labels.dtype.itemsize}")
+    bits = np.require(labels, requirements=["C", "A", "W"]).view(f"u{labels.dtype.itemsize}")
     out = np.empty(positions.shape[1], bits.dtype)
     _vote(bits, np.array(positions, np.float32, order="C"), out)
     return out.view(labels.dtype)

@@ -76,13 +76,13 @@ class Grid:
 
     @classmethod
     def regular(
-        cls, shape: Sequence[int], spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0, unit: str | None = None
+        cls, shape: Sequence[int] | Array, spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0, unit: str | None = None
     ) -> Self:
         """A grid whose axes are those of physical space."""
         for name, value in ("spacing", spacing), ("origin", origin):
             if np.shape(value) not in ((), (len(shape),)):
                 raise InputError(f"The {name} has {np.size(value)} values. Give one for each of {len(shape)} axes.")
-        return cls(tuple(shape), homogeneous(np.ones(len(shape)) * spacing, origin), unit)
+        return cls(tuple(shape), homogeneous(np.broadcast_to(spacing, len(shape)), origin), unit)
 
     @property
     def ndim(self) -> int:
@@ -172,7 +172,7 @@ class Grid:
         return replace(self, shape=tuple(shape), affine=self.affine @ homogeneous(step, (step - 1) / 2))
 
     def coarsened(self, spacing: float, least: int = 4) -> Self:
-        """The same extent with voxels no finer than `spacing`, keeping `least` of them on each axis that has as many."""
+        """The same extent with voxels no finer than `spacing`, keeping `least` on each axis that has as many."""
         factor = np.where(spacing > 1.2 * self.spacing, spacing / self.spacing, 1)
         return self.resized(np.maximum(np.ceil(self.shape / factor - 0.01), np.minimum(self.shape, least)).astype(int))
 
@@ -186,19 +186,24 @@ class Grid:
 
     def padded(self, widths: Array) -> Self:
         """With `widths` more voxels at both ends of each axis."""
-        return replace(self, shape=tuple(self.shape + 2 * widths), affine=self.affine @ homogeneous(np.ones(self.ndim), -widths))
+        return replace(
+            self, shape=tuple(self.shape + 2 * widths), affine=self.affine @ homogeneous(np.ones(self.ndim), -widths)
+        )
 
     def region_around(self, points: ArrayLike, margin: ArrayLike = 0) -> Region:
         """The voxels within `margin` voxels of the bounding box of physical `points`; it may be empty."""
         index = self.to_index(points)
         low, high = np.floor(index.min(0) - margin + 0.51), np.ceil(index.max(0) + margin + 0.49)
-        return tuple(slice(*np.clip(ends, 0, size).astype(int).tolist()) for *ends, size in zip(low, high, self.shape, strict=True))
+        return tuple(
+            slice(*np.clip(ends, 0, size).astype(int).tolist())
+            for *ends, size in zip(low, high, self.shape, strict=True)
+        )
 
 
 def bounding_region(mask: Array, margin: ArrayLike = 0) -> Region:
     """The bounding box of the true voxels, of which there must be one, widened by `margin` voxels."""
     sides = []
     for axis, extra in enumerate(np.broadcast_to(margin, mask.ndim)):
-        (where,) = mask.any(tuple(other for other in range(mask.ndim) if other != axis)).nonzero()
+        (where,) = np.nonzero(mask.any(tuple(other for other in range(mask.ndim) if other != axis)))
         sides.append(slice(max(int(where[0] - extra), 0), min(int(where[-1] + 1 + extra), mask.shape[axis])))
     return tuple(sides)

@@ -30,7 +30,7 @@ def intensities(image: Volume, name: str, mask: Array | None = None) -> tuple[Ar
     Masked-out and non-finite voxels are NaN. Stray extreme values are clipped, so that they do not set the scale.
     """
     data = np.moveaxis(image.loaded().reshape(*image.grid.shape_3d, -1), -1, 0)
-    known = None if mask is None else mask.reshape(image.grid.shape_3d)
+    known: Any = None if mask is None else mask.reshape(image.grid.shape_3d)
     if data.dtype.kind == "f" and not np.isfinite([data.min(), data.max()]).all():
         known = np.isfinite(data).all(0) & (True if known is None else known)
     values = data if known is None else data[:, known]

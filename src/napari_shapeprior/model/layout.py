@@ -1,5 +1,7 @@
 """The solvers' view of an image: always three axes, with a plane's single voxel along the first."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..kernels.jit import Array
@@ -17,7 +19,7 @@ def solver_grid(grid: Grid, name: str) -> Grid:
     order, affine = _order(grid), matrix_in_3d(grid.affine)
     if grid.ndim == 2:
         affine[0, 0] = grid.finest
-    return Grid(np.take(grid.shape_3d, order), affine[:, [*order, 3]], grid.unit)
+    return Grid(tuple(np.take(grid.shape_3d, order)), affine[:, [*order, 3]], grid.unit)
 
 
 def flattened(grid: Grid) -> Grid:
@@ -38,6 +40,7 @@ def to_solver(array: Array, grid: Grid) -> Array:
     return array.reshape(*array.shape[:-3], *np.take(grid.shape_3d, _order(grid)))
 
 
+@lru_cache(16)
 def user_grid(grid: Grid, ndim: int) -> Grid:
     """A solver's grid in the physical space of an image with `ndim` axes."""
     return Grid(grid.shape[-ndim:], grid.affine[-ndim - 1 :, -ndim - 1 :], grid.unit)

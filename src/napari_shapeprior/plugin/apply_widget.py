@@ -25,12 +25,18 @@ class ApplyWidget(Panel):
         self.transform = self.layer_chooser(
             "Transform of", "A result of Register.", lambda layer: transform_of(layer) is not None
         )
-        self.file = widgets.FileEdit(label="or from file", filter=_FILES, tooltip="A saved transform; it takes precedence.")
+        self.file = widgets.FileEdit(
+            label="or from file", filter=_FILES, tooltip="A saved transform; it takes precedence."
+        )
         self.layer = self.layer_chooser("Layer", "What to carry.", lambda layer: isinstance(layer, _CARRIED))
         self.direction = widgets.ComboBox(
-            label="Direction", choices=["moving to fixed", "fixed to moving"], tooltip="Which image the layer belongs to now, and where it goes."
+            label="Direction",
+            choices=["moving to fixed", "fixed to moving"],
+            tooltip="Which image the layer belongs to now, and where it goes.",
         )
-        self.save = widgets.PushButton(text="Save the transform…", tooltip="As a displacement field that ITK and Slicer read.")
+        self.save = widgets.PushButton(
+            text="Save the transform…", tooltip="As a displacement field that ITK and Slicer read."
+        )
         self.lay_out([self.transform, self.file, self.layer, self.direction, self.save])
         self.file.changed.connect(self.update_buttons)
         self.save.changed.connect(self._ask_and_save)
@@ -51,7 +57,7 @@ class ApplyWidget(Panel):
     def job(self) -> Job:
         if problem := self.missing():
             raise InputError(problem)
-        path, backwards = self.file.value, self.direction.value != "moving to fixed"
+        path, backwards = Path(str(self.file.value)), self.direction.value != "moving to fixed"
         chosen = None if path != Path() else transform_of(self.transform.value)
         carry = carrier(self.layer.value, self.viewer.dims.point)
 
@@ -70,6 +76,6 @@ class ApplyWidget(Panel):
             self.save_to(Path(str(path)))
 
 
-def _save(path: Path, transform: Transform) -> Iterator[Frame]:
+def _save(path: Path, transform: Transform | None) -> Iterator[Frame]:
     write(path, transform)
     yield Frame(1, f"Saved {path}.")

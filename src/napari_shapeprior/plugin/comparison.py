@@ -9,7 +9,8 @@ from ..model.grid import Grid
 from ..model.transform import Transform
 from ..model.volume import Volume
 from .layers import Source
-from .live import OnDemand, Picture
+from .live import Picture
+from .on_demand import OnDemand
 
 _SQUARES = 8
 Limits = tuple[float, float]
@@ -33,7 +34,9 @@ class Comparison:
 
     def _picture(self, name: str, render: Callable[[Grid], Array], *channels: int, **look: object) -> Picture:
         data = OnDemand(self._grid, np.float32, render, channels)
-        return Picture("image", name, data, self._fixed.placement | {"contrast_limits": (0, 1), "rgb": bool(channels)} | look)
+        return Picture(
+            "image", name, data, self._fixed.placement | {"contrast_limits": (0, 1), "rgb": bool(channels)} | look
+        )
 
     def checkerboard(self) -> Picture:
         side = (self._grid.spacing * self._grid.shape).max() / _SQUARES
@@ -60,4 +63,8 @@ class Comparison:
         return self._picture("log₂ Jacobian", render, **look)
 
 
-VIEWS = {"checkerboard": Comparison.checkerboard, "two colours": Comparison.two_colours, "Jacobian": Comparison.jacobian}
+VIEWS = {
+    "checkerboard": Comparison.checkerboard,
+    "two colours": Comparison.two_colours,
+    "Jacobian": Comparison.jacobian,
+}

@@ -14,7 +14,7 @@ def prepare(viewer: Any) -> tuple[Any, Any]:
     fixed.translate = moving.translate = _BESIDE
     _, register = viewer.window.add_plugin_dock_widget(_PLUGIN, "Register")
     viewer.open_sample(_PLUGIN, "structure_2d")
-    dock, segment = viewer.window.add_plugin_dock_widget(_PLUGIN, "Segment with shape prior")
+    _, segment = viewer.window.add_plugin_dock_widget(_PLUGIN, "Segment with shape prior")
     viewer.reset_view()
     return segment, register
 

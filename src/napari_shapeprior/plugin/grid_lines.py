@@ -38,4 +38,6 @@ def grid_lines(transform: Transform, plane: tuple[int, int] | None) -> Array:
     matches = transform.inverse().apply_points(grid.to_physical(lattice))
     lattice[..., axes] = grid.to_index(map_points(np.linalg.inv(transform.linear_part), matches))[..., axes]
     lines = lattice[::_PIECES], lattice[:, ::_PIECES].swapaxes(0, 1)
-    return np.concatenate([np.stack([line[:, :-1], np.diff(line, axis=1)], 2).reshape(-1, 2, grid.ndim) for line in lines])
+    return np.concatenate(
+        [np.stack([line[:, :-1], np.diff(line, axis=1)], 2).reshape(-1, 2, grid.ndim) for line in lines]
+    )

@@ -90,7 +90,12 @@ def _placement(layer: Any, ndim: int, factors: Array) -> dict[str, Any]:
 def _look(layer: Any) -> dict[str, Any]:
     if not hasattr(layer, "rgb"):
         return {}
-    return {"rgb": layer.rgb, "colormap": layer.colormap, "gamma": layer.gamma, "contrast_limits": tuple(layer.contrast_limits)}
+    return {
+        "rgb": layer.rgb,
+        "colormap": layer.colormap,
+        "gamma": layer.gamma,
+        "contrast_limits": tuple(layer.contrast_limits),
+    }
 
 
 def _level(layer: Any, ndim: int) -> tuple[int, Any, Array]:

@@ -1,97 +1,141 @@
 """Layers that show a run while it goes on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from qtpy.QtCore import QObject, QTimer
 
-from ..kernels.jit import Array
-from ..model.grid import Grid
-
-
-class OnDemand:
-    """An array on `grid` that computes only what napari shows, so that streaming a volume costs one slice."""
-
-    def __init__(self, grid: Grid, dtype: Any, render: Callable[[Grid], Any], channels: tuple[int, ...] = ()) -> None:
-        self._grid, self._render = grid, render
-        self.shape, self.dtype = grid.shape + channels, np.dtype(dtype)
-        self.ndim, self.size = len(self.shape), int(np.prod(self.shape))
-
-    def __getitem__(self, key: Any) -> Array:
-        key = key if isinstance(key, tuple) else (key,)
-        if not all(isinstance(k, int | np.integer) or (isinstance(k, slice) and (k.step or 1) > 0) for k in key):
-            return np.asarray(self)[key]
-        key += (slice(None),) * (self.ndim - len(key))
-        spatial, rest = key[: self._grid.ndim], key[self._grid.ndim :]
-        region = tuple(k if isinstance(k, slice) else slice(k, k + 1 or None) for k in spatial)
-        shape = tuple(len(range(size)[side]) for size, side in zip(self.shape, region, strict=False))
-        if all(shape):
-            values = np.asarray(self._render(self._grid.cropped(region)), self.dtype)
-        else:
-            values = np.empty(shape + self.shape[len(shape) :], self.dtype)
-        return values[(*(slice(None) if isinstance(k, slice) else 0 for k in spatial), *rest)]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[()], dtype)
+RESULT = "result"  # the role of the layer that turns into the result
+_MARK = "shapeprior"
+_TIDY_MILLISECONDS = 400
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """What one layer should show. `options` apply when it is created, and `settings` are set on it then."""
+    """What one layer should show. It is made with `options`, and then given `settings` and `metadata`."""
 
     kind: str
     name: str
     data: Any
     options: dict[str, Any]
     settings: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    beneath: bool = False  # the other live layers, which it would hide
+
+    def fits_layer_of(self, other: "Picture") -> bool:
+        ours, theirs = self.options, other.options
+        return (
+            (self.kind, ours.keys()) == (other.kind, theirs.keys())
+            and all(np.array_equal(ours[key], theirs[key]) for key in ours if key != "colormap")
+            and ours.get("colormap") == theirs.get("colormap")
+        )
 
 
-class LiveLayers:
-    """The layers that one widget reuses from frame to frame, by role."""
+def is_live(layer: Any) -> bool:
+    return layer.metadata.get(_MARK) == "live"
 
-    def __init__(self, viewer: Any) -> None:
+
+def is_result(layer: Any) -> bool:
+    return layer.metadata.get(_MARK) == RESULT
+
+
+class LiveLayers(QObject):
+    """The layers of one widget, by role.
+
+    napari takes a fifth of a second to remove a layer. So layers are reused from run to run, and those that are no
+    longer wanted are hidden at once and removed later, one at a time.
+    """
+
+    def __init__(self, viewer: Any, parent: QObject) -> None:
+        super().__init__(parent)
         self._viewer = viewer
-        self._layers: dict[str, Any] = {}
-        self._hidden: dict[str, bool] = {}
+        self._layers: dict[str, tuple[Any, Picture]] = {}
+        self._retired: dict[str, float] = {}  # the opacity that each had
+        self._tidier = QTimer(self)
+        self._tidier.timeout.connect(self._tidy_one)
 
-    def get(self, role: str) -> Any:
+    def _layer(self, role: str) -> Any:
         """The layer for `role`, unless there is none or the user has deleted it."""
-        layer = self._layers.get(role)
+        layer = self._layers[role][0] if role in self._layers else None
         return layer if layer is not None and layer in self._viewer.layers else None
 
-    def owns(self, layer: Any) -> bool:
-        return layer.metadata.get("shapeprior") == "live"
-
     def show(self, role: str, picture: Picture) -> None:
-        if (layer := self.get(role)) is not None:
-            layer.data = picture.data
-        elif role not in self._layers:
-            shown = {"visible": not self._hidden[role]} if role in self._hidden else {}
-            self._layers[role] = self.add(picture, metadata={"shapeprior": "live"}, **shown)
+        layer = self._layer(role)
+        if role in self._layers and role not in self._retired:
+            if layer is not None:  # one that the user deletes stays away for the rest of the run
+                layer.data = picture.data
+            return
+        opacity = self._retired.pop(role, None)
+        if layer is None or not picture.fits_layer_of(self._layers[role][1]):
+            self._remove(role)
+            self._layers[role] = None, picture  # adding a layer moves the sliders, which may ask for this one again
+            layer = self._add(picture, {_MARK: "live"})
+        else:
+            layer.data, layer.name, layer.opacity = picture.data, picture.name, opacity
+        self._layers[role] = layer, picture
 
-    def add(self, picture: Picture, **options: Any) -> Any:
-        with self._keeping_view():
-            layer = getattr(self._viewer, f"add_{picture.kind}")(picture.data, name=picture.name, **picture.options | options)
+    def keep(self, picture: Picture) -> None:
+        """Give the user an ordinary layer, which no later run touches."""
+        layer, metadata = self._layer(RESULT), picture.metadata | {_MARK: RESULT}
+        if layer is None or not picture.fits_layer_of(self._layers[RESULT][1]):
+            self.retire(RESULT)
+            self._add(picture, metadata)
+            return
+        del self._layers[RESULT]
+        layer.metadata, layer.opacity = metadata, self._retired.pop(RESULT, layer.opacity)
+        for name, value in ({"data": picture.data, "name": picture.name, "visible": True} | picture.settings).items():
+            setattr(layer, name, value)
+
+    def retire(self, *roles: str, tidy: bool = True) -> None:
+        """Hide these layers, or all. Unless they are shown again first, `tidy` removes them."""
+        for role in [role for role in roles or self._layers if role in self._layers and role not in self._retired]:
+            layer = self._layer(role)
+            self._retired[role] = 1 if layer is None else layer.opacity
+            if layer is not None:
+                # napari 0.10 crashes if `visible` is turned off and any layer is removed before the next paint.
+                layer.opacity = 0
+        self.tidy() if tidy else self._tidier.stop()
+
+    def tidy(self) -> None:
+        if self._retired:
+            self._tidier.start(_TIDY_MILLISECONDS)
+
+    def remove_retired(self) -> None:
+        while self._retired:
+            self._tidy_one()
+
+    def _tidy_one(self) -> None:
+        if self._retired:
+            self._remove(self._retired.popitem()[0])
+        if not self._retired:
+            self._tidier.stop()
+
+    def _remove(self, role: str) -> None:
+        if (layer := self._layer(role)) is not None:
+            with self._keeping_selection():
+                self._viewer.layers.remove(layer)
+        self._layers.pop(role, None)
+
+    def _add(self, picture: Picture, metadata: dict[str, Any]) -> Any:
+        layers, add = self._viewer.layers, getattr(self._viewer, f"add_{picture.kind}")
+        overlays = [layers.index(layer) for role in self._layers if (layer := self._layer(role)) is not None]
+        with self._keeping_selection():
+            layer = add(picture.data, name=picture.name, metadata=metadata, **picture.options)
+            if overlays and picture.beneath:
+                layers.move(len(layers) - 1, min(overlays))
         for name, value in picture.settings.items():
             setattr(layer, name, value)
         return layer
 
-    def remove(self, *roles: str) -> None:
-        """Remove these layers, or all. Whether the user had hidden them is kept for the next run."""
-        with self._keeping_view():
-            for role in roles or list(self._layers):
-                if (layer := self.get(role)) is not None:
-                    self._hidden[role] = not layer.visible
-                    self._viewer.layers.remove(layer)
-                self._layers.pop(role, None)
-
     @contextmanager
-    def _keeping_view(self) -> Iterator[None]:
+    def _keeping_selection(self) -> Iterator[None]:
         """Adding a layer selects it, which would take the brush away from the user."""
         layers = self._viewer.layers
         selected = list(layers.selection)
         yield
-        layers.selection.clear()
-        layers.selection.update(layer for layer in selected if layer in layers)
+        if (kept := [layer for layer in selected if layer in layers]) != list(layers.selection):
+            layers.selection.clear()
+            layers.selection.update(kept)

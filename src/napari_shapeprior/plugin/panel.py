@@ -8,12 +8,13 @@ from typing import Any
 from magicgui import widgets
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtGui import QIcon
+from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
 from ..model.errors import InputError
 from ..model.transform import Transform
-from .live import LiveLayers, Picture
+from .live import LiveLayers, Picture, is_live
 from .runner import Runner
 
 
@@ -32,13 +33,22 @@ class Frame:
 Job = Callable[[], Iterator[Frame]]
 
 
+def _form(controls: Sequence[Any]) -> QWidget:
+    form = QWidget()
+    rows = QFormLayout(form)
+    rows.setContentsMargins(0, 0, 0, 0)
+    for control in controls:
+        rows.addRow("" if isinstance(control, widgets.PushButton) else control.label, control.native)
+    return form
+
+
 class Panel(QWidget):
     """A subclass lays out its form, and turns the form into a job."""
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.viewer = viewer
-        self.live = LiveLayers(viewer)
+        self.live = LiveLayers(viewer, self)
         self.result: Any = None
         self._choosers: list[Any] = []
         self._inputs: list[Any] = []
@@ -68,24 +78,24 @@ class Panel(QWidget):
 
     def layer_chooser(self, label: str, tooltip: str, accepts: Callable[[Any], bool], many: bool = False) -> Any:
         def choices(_: Any = None) -> list[tuple[str, Any]]:
-            return [(layer.name, layer) for layer in self.viewer.layers if accepts(layer) and not self.live.owns(layer)]
+            return [(layer.name, layer) for layer in self.viewer.layers if accepts(layer) and not is_live(layer)]
 
         options: dict[str, Any] = {"label": label, "tooltip": tooltip, "choices": choices}
         chooser = widgets.Select(**options) if many else widgets.ComboBox(nullable=True, value=None, **options)
         chooser.changed.connect(self.update_buttons)
+        if not many:  # a long layer name must not widen the dock
+            chooser.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+            chooser.native.setMinimumContentsLength(14)
         self._choosers.append(chooser)
         return chooser
 
     def lay_out(self, main: list[Any], rare: Sequence[Any] = ()) -> None:
-        self._forms = [widgets.Container(widgets=fields) for fields in (main, rare) if fields]
         layout, buttons = QVBoxLayout(self), QHBoxLayout()
-        layout.addWidget(self._forms[0].native)
+        layout.addWidget(_form(main))
         if rare:
-            self.more = QCollapsible("More options")
-            self.more.addWidget(self._forms[1].native)
+            self.more = QCollapsible("More options…", collapsedIcon=QIcon(), expandedIcon=QIcon())
+            self.more.addWidget(_form(rare))
             layout.addWidget(self.more)
-        for form in self._forms:
-            form.margins = (0, 0, 0, 0)
         buttons.addWidget(self.run_button, 2)
         buttons.addWidget(self.stop_button, 1)
         layout.addLayout(buttons)
@@ -112,6 +122,7 @@ class Panel(QWidget):
         if event is not None and event.type() == QEvent.Type.ParentChange:
             if self.parent() is None:
                 self.stop()
+                self.live.remove_retired()
             self.listen(self.parent() is not None)
         return super().event(event)
 
@@ -126,7 +137,9 @@ class Panel(QWidget):
     def start(self, job: Job) -> None:
         self.clear()
         chosen = [chooser.value for chooser in self._choosers]
-        self._inputs = [layer for value in chosen for layer in (value if isinstance(value, list) else [value]) if layer is not None]
+        self._inputs = [
+            layer for value in chosen for layer in (value if isinstance(value, list) else [value]) if layer is not None
+        ]
         self.progress.setRange(0, 0)
         self.status.setText("Starting. The first run after installing also compiles the solver.")
         self.runner.start(job)
@@ -137,9 +150,9 @@ class Panel(QWidget):
             self._abandon("Stopped.")
 
     def clear(self) -> None:
-        """Forget the last run, and remove its live layers."""
+        """Forget the last run, and hide its live layers."""
         self.result = None
-        self.live.remove()
+        self.live.retire(tidy=False)
 
     def draw(self, frame: Frame) -> None:
         self.progress.setRange(0, 100)
@@ -151,12 +164,11 @@ class Panel(QWidget):
     def _succeed(self, frame: Frame) -> None:
         self._inputs = []
         self.result = frame.outcome
-        # Results are new layers, so that a later run never replaces work that the user has edited.
-        self.live.remove("result")
         for picture in frame.results:
-            self.live.add(picture)
+            self.live.keep(picture)
         self.draw(frame)
-        self.update_buttons()
+        self.live.tidy()
+        self._on_layers_changed()
 
     def _fail(self, message: str) -> None:
         self._abandon(message) if self._inputs else self.status.setText(message)
@@ -167,13 +179,14 @@ class Panel(QWidget):
         self.runner.cancel()
         self._inputs = []
         self.clear()
+        self.live.tidy()
         self.progress.setRange(0, 100)
         self.progress.reset()
         self.status.setText(status)
         self.update_buttons()
 
     def _on_layers_changed(self, event: Any = None) -> None:
-        if event is not None and event.type != "renamed" and self.live.owns(event.value):
+        if event is not None and event.type != "renamed" and is_live(event.value):
             return
         if any(layer not in self.viewer.layers for layer in self._inputs):
             self._abandon("Stopped, because one of its layers was removed.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from napari.utils.colormaps import Colormap
 
 from ..kernels.jit import Array
 from ..model.grid import Grid
@@ -13,8 +14,15 @@ from ..registration.result import Registration, RegistrationStep
 from ..registration.series import Series, iter_register_series
 from .grid_lines import grid_lines
 from .layers import TRANSFORM_KEY, SeriesSource, Source
-from .live import OnDemand, Picture
+from .live import RESULT, Picture
+from .on_demand import OnDemand
 from .panel import Frame
+
+_GLOW = {
+    "colormap": Colormap([[1, 0.4, 0, 0], [1, 0.4, 0, 1]], name="weight"),
+    "opacity": 0.3,
+    "contrast_limits": (0, 1),
+}
 
 
 def _large_residuals(step: RegistrationStep, part: Grid) -> Array:
@@ -29,19 +37,19 @@ def _status(step: RegistrationStep) -> str:
 def pair_job(fixed: Source, moving: Source, options: RegisterOptions) -> Iterator[Frame]:
     grid, source = fixed.volume.grid, moving.volume
     look = fixed.placement | moving.look
-    glow = {"colormap": "inferno", "blending": "additive", "opacity": 0.35, "contrast_limits": (0, 1)}
     for number, step in enumerate(iter_register(fixed.volume, source, **options)):
         render = partial(lambda transform, part: transform.apply(source, onto=part), step.transform)
         warped = OnDemand(grid, source.data.dtype, render, source.data.shape[grid.ndim :])
-        live = {"result": Picture("image", f"{moving.name} (warping)", warped, look)}
+        live = {RESULT: Picture("image", f"{moving.name} (warping)", warped, look, beneath=True)}
         if len(step.mixture.weights) > 1:
             weights = OnDemand(grid, np.float32, partial(_large_residuals, step))
-            live["weights"] = Picture("image", "weighting function", weights, fixed.placement | glow)
+            live["weights"] = Picture("image", "weighting function", weights, fixed.placement | _GLOW)
         if number == 0:
             grid_lines(step.transform, None if grid.ndim == 2 else (0, 0))  # compiles here, not in the window's thread
         if isinstance(step, Registration):
-            del live["result"]
-            result = Picture("image", f"{moving.name} registered", step.warped.data, look | {"metadata": {TRANSFORM_KEY: step.transform}})
+            del live[RESULT]
+            metadata = {TRANSFORM_KEY: step.transform}
+            result = Picture("image", f"{moving.name} registered", step.warped.data, look, {}, metadata, True)
             yield Frame(1, step.verdict + fixed.note + moving.note, live, [result], step, step.transform)
         else:
             yield Frame(step.progress, _status(step), live, transform=step.transform)
@@ -60,5 +68,5 @@ def series_job(series: SeriesSource, labels: Volume | None, to: str, options: Re
             # One frame, without the series' axis, so that it shows wherever the slider is.
             render = partial(lambda step, part: step.step.transform.apply(series.frames[step.frame], onto=part), item)
             warped = OnDemand(first.grid, first.data.dtype, render, first.data.shape[first.grid.ndim :])
-            live = {"result": Picture("image", f"{series.name} (warping)", warped, series.frame_placement | series.look)}
+            live = {RESULT: Picture("image", f"{series.name} (warping)", warped, series.frame_placement | series.look)}
             yield Frame(item.progress, f"Frame {item.frame}. {_status(item.step)}", live)

@@ -62,7 +62,9 @@ class RegisterWidget(Panel):
         self.moving_mask = choose("Moving mask", "Only painted voxels of the moving image count.", labels)
         self.fixed_points = choose("Fixed landmarks", "Points on the fixed image.", points)
         self.moving_points = choose("Moving landmarks", "The matching points, in the same order.", points)
-        self.initial = choose("Start from", "An earlier result to refine.", lambda layer: transform_of(layer) is not None)
+        self.initial = choose(
+            "Start from", "An earlier result to refine.", lambda layer: transform_of(layer) is not None
+        )
         self.fixed_labels = choose("Fixed labels", "Scored by Dice; for a series, carried to every frame.", labels)
         self.moving_labels = choose("Moving labels", "Scored by Dice against the fixed labels.", labels)
         self.data_term = widgets.ComboBox(
@@ -78,7 +80,15 @@ class RegisterWidget(Panel):
         self._for_pairs = [self.moving_mask, self.fixed_points, self.moving_points, self.initial, self.moving_labels]
         self.lay_out(
             [self.fixed, self.moving, self.model, self.smoothness, self.view],
-            [self.series, self.fixed_mask, *self._for_pairs[:-1], self.fixed_labels, self.moving_labels, self.data_term, self.features],
+            [
+                self.series,
+                self.fixed_mask,
+                *self._for_pairs[:-1],
+                self.fixed_labels,
+                self.moving_labels,
+                self.data_term,
+                self.features,
+            ],
         )
         self.view.changed.connect(self._show_view)
         self.model.changed.connect(self._offer_what_applies)
@@ -86,7 +96,9 @@ class RegisterWidget(Panel):
 
     def subscriptions(self) -> list[tuple[Any, Callable[..., None]]]:
         events = self.viewer.dims.events
-        return super().subscriptions() + [(event, self._show_grid) for event in (events.point, events.order, events.ndisplay)]
+        return super().subscriptions() + [
+            (event, self._show_grid) for event in (events.point, events.order, events.ndisplay)
+        ]
 
     def preselect(self) -> None:
         for chooser, other in (self.fixed, self.moving), (self.moving, self.fixed):
@@ -153,10 +165,12 @@ class RegisterWidget(Panel):
             plane = plane[0], plane[1] * fixed.volume.grid.shape[plane[0]] // self._shown.layer.data.shape[plane[0] - 3]
         width = max(fixed.volume.grid.shape) / 500
         look = {"vector_style": "line", "edge_color": "cyan", "edge_width": width, "opacity": 0.6}
-        self.live.show("grid", Picture("vectors", "deformation grid", grid_lines(self._transform, plane), fixed.placement | look))
+        self.live.show(
+            "grid", Picture("vectors", "deformation grid", grid_lines(self._transform, plane), fixed.placement | look)
+        )
 
     def _show_view(self) -> None:
-        self.live.remove("view")
+        self.live.retire("view", tidy=not self.runner.running)
         if self.view.value in VIEWS and self._shown is not None and self.result is not None:
             comparison = Comparison(self._shown.fixed, self._shown.moving, self.result.transform)
             self.live.show("view", VIEWS[self.view.value](comparison))

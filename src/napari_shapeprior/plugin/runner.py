@@ -1,5 +1,7 @@
 """Running a generator in a thread worker, and handing its latest item to the window."""
 
+import atexit
+import threading
 import time
 import traceback
 from collections import deque
@@ -8,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from napari.qt.threading import create_worker
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
 
 from ..model.errors import InputError
 
@@ -20,7 +22,7 @@ class _Run:
     """What one worker shares with the window. Only the latest item is kept, so slow drawing queues nothing."""
 
     latest: deque[Any] = field(default_factory=lambda: deque(maxlen=1))
-    outcome: tuple[Any, str | None] | None = None
+    outcome: tuple[Any, Exception | None] | None = None
     cancelled: bool = False
 
 
@@ -38,13 +40,20 @@ def _work(run: _Run, job: Callable[[], Iterator[Any]]) -> Iterator[None]:
     item = None
     try:
         for item in job():
-            if run.cancelled:
+            if run.cancelled or not threading.main_thread().is_alive():
                 return
             run.latest.append(item)
             yield  # lets napari end the worker when the application quits
         run.outcome = item, None
     except Exception as error:
-        run.outcome = None, plain_message(error)
+        run.outcome = None, error
+
+
+@atexit.register
+def _wait_for_workers() -> None:
+    """Qt aborts the process if it is torn down under a worker."""
+    if (pool := QThreadPool.globalInstance()) is not None:
+        pool.waitForDone()
 
 
 class Runner(QObject):
@@ -84,7 +93,7 @@ class Runner(QObject):
         if run.outcome is not None:
             self.cancel()
             result, problem = run.outcome
-            self.succeeded.emit(result) if problem is None else self.failed.emit(problem)
+            self.succeeded.emit(result) if problem is None else self.failed.emit(plain_message(problem))
         elif run.latest:
             began = time.perf_counter()
             self.advanced.emit(run.latest.pop())

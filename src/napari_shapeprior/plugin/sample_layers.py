@@ -16,9 +16,16 @@ def _structure(ndim: int) -> list[LayerData]:
     top, bottom, left, right = rows.start - 0.5, rows.stop - 0.5, columns.start - 0.5, columns.stop - 0.5
     rectangle = np.array([[top, left], [top, right], [bottom, right], [bottom, left]])
     rectangles = [np.c_[[z] * 4, rectangle] for side in depth for z in (side.start, side.stop - 1)] or [rectangle]
-    box = {"name": "box", "shape_type": "rectangle", "face_color": "transparent", "edge_color": "yellow", "edge_width": 0.7}
+    box = {
+        "name": "box",
+        "shape_type": "rectangle",
+        "face_color": "transparent",
+        "edge_color": "yellow",
+        "edge_width": 0.7,
+    }
     examples: list[LayerData] = [
-        (mask, {"name": f"example {number}", "visible": False}, "labels") for number, mask in enumerate(sample.examples, 1)
+        (mask, {"name": f"example {number}", "visible": False}, "labels")
+        for number, mask in enumerate(sample.examples, 1)
     ]
     return [*examples, (sample.image, {"name": "structure"}, "image"), (rectangles, box, "shapes")]
 

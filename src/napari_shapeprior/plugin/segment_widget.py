@@ -18,13 +18,21 @@ from ..segmentation.prior import learn
 from ..segmentation.result import Segmentation, SegmentationStep
 from ..segmentation.weights import SPARSITY
 from .layers import Source, read_box, read_labels, read_layer
-from .live import OnDemand, Picture
+from .live import RESULT, Picture, is_result
+from .on_demand import OnDemand
 from .panel import Frame, Job, Panel
 
-_RESULT = {"shapeprior": "result"}
 _REACH = 8  # voxels of distance that the colours span, on each side
-_LEVEL_SET = Colormap([[0, 0.3, 1, 0.5], [0, 0.6, 1, 0.15], [1, 0.5, 0, 0.5], [1, 0.5, 0, 0]], controls=[0, 0.49, 0.51, 1], name="level set")
-_PRIOR = Colormap([[0, 1, 0, 0], [0, 1, 0, 0], [0, 1, 0, 1], [0, 1, 0, 0], [0, 1, 0, 0]], controls=[0, 0.45, 0.5, 0.55, 1], name="prior")
+_LEVEL_SET = Colormap(
+    [[0, 0.3, 1, 0], [0, 0.5, 1, 0.4], [1, 0.6, 0, 0.4], [1, 0.5, 0, 0]],
+    controls=[0, 0.49, 0.51, 1],
+    name="level set",
+)
+_PRIOR = Colormap(
+    [[0, 1, 0, 0], [0, 1, 0, 0], [0, 1, 0, 1], [0, 1, 0, 0], [0, 1, 0, 0]],
+    controls=[0, 0.45, 0.5, 0.55, 1],
+    name="prior",
+)
 
 
 class SegmentWidget(Panel):
@@ -45,9 +53,15 @@ class SegmentWidget(Panel):
             lambda layer: isinstance(layer, kinds.Shapes | kinds.Labels),
         )
         factor = partial(widgets.FloatSpinBox, max=100, step=0.1)
-        self.shape_weight = factor(value=1, label="Shape weight", tooltip="λ, as a factor: how firmly to keep to the examples.")
-        self.sparsity = factor(value=SPARSITY, label="Sparsity", tooltip="γ, as a factor: the larger, the fewer examples are mixed.")
-        self.smoothness = factor(value=1, label="Smoothness", tooltip="β, as a factor: the cost of the contour's length.")
+        self.shape_weight = factor(
+            value=1, label="Shape weight", tooltip="λ, as a factor: how firmly to keep to the examples."
+        )
+        self.sparsity = factor(
+            value=SPARSITY, label="Sparsity", tooltip="γ, as a factor: the larger, the fewer examples are mixed."
+        )
+        self.smoothness = factor(
+            value=1, label="Smoothness", tooltip="β, as a factor: the cost of the contour's length."
+        )
         self._seen: list[Any] = []
         self.lay_out([self.image, self.examples, self.place], [self.shape_weight, self.sparsity, self.smoothness])
         self.examples.max_height = 130
@@ -56,11 +70,13 @@ class SegmentWidget(Panel):
         if self.image.value is None:
             self.image.value = self.image.choices[-1]
         if self.place.value is None:
-            self.place.value = next((layer for layer in self.place.choices[::-1] if isinstance(layer, kinds.Shapes)), None)
+            self.place.value = next(
+                (layer for layer in self.place.choices[::-1] if isinstance(layer, kinds.Shapes)), None
+            )
         # Labels that arrive filled in are likely examples. Empty ones are for painting, and results are ours.
         fresh = [layer for layer in self.examples.choices if layer not in self._seen]
         self._seen = list(self.examples.choices)
-        fresh = [layer for layer in fresh if not _RESULT.items() <= layer.metadata.items() and _has_labels(layer)]
+        fresh = [layer for layer in fresh if not is_result(layer) and _has_labels(layer)]
         if fresh:
             self.examples.value = [*self.examples.value, *fresh]
 
@@ -118,10 +134,17 @@ def _job(source: Source, examples: dict[str, Volume], options: SegmentOptions) -
     for step in iter_segment(source.volume, learn(list(examples.values()), names=list(examples)), **options):
         if isinstance(step, Segmentation):
             used = sorted(zip(step.weights, examples, strict=True), reverse=True)
-            shares = ", ".join(f"{name} {weight:.0%}" for weight, name in used[:5] if weight >= 0.005)
-            result = Picture("labels", f"{source.name} outline", step.labels.data, source.placement | {"metadata": dict(_RESULT)})
-            yield Frame(1, f"Done. Energy {step.energy:.2f}. Mixed from {shares}.{source.note}", _live(source, step), [result], step)
+            shares = ", ".join(f"{name} ({weight:.0%})" for weight, name in used[:5] if weight >= 0.005)
+            filled = {"contour": 0, "opacity": 0.5}
+            result = Picture("labels", f"{source.name} outline", step.labels.data, source.placement, filled)
+            yield Frame(
+                1,
+                f"Done. Energy {step.energy:.2f}. Mixed from {shares}.{source.note}",
+                _live(source, step),
+                [result],
+                step,
+            )
         else:
             labels = OnDemand(grid, step.dtype, step.labels_on)
-            contour = Picture("labels", "contour", labels, source.placement | {"opacity": 1}, {"contour": 1})
-            yield Frame(step.progress, f"Energy {step.energy:.2f}.", _live(source, step) | {"result": contour})
+            contour = Picture("labels", "contour", labels, source.placement, {"contour": 1, "opacity": 1})
+            yield Frame(step.progress, f"Energy {step.energy:.2f}.", _live(source, step) | {RESULT: contour})

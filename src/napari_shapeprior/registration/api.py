@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
@@ -18,7 +19,8 @@ from ..model.transform import Deformation, Transform
 from ..model.volume import Volume, as_labels, as_volume
 from .features import Picture
 from .result import Registration, RegistrationStep
-from .solver import Settings, Solver, State
+from .settings import Settings
+from .solver import Solver, State
 from .verdict import find_problem, intensity_correlation, sampled_jacobian
 
 MODELS = "rigid", "affine", "deformable"
@@ -110,9 +112,11 @@ def iter_register(
     still, low, high = _scaled(fixed, fixed_mask, "fixed")
     other, other_low, other_high = _scaled(moving, moving_mask, "moving")
     if features == "raw":
-        other = Volume(other.data * ((other_high - other_low) / (high - low)) + (other_low - low) / (high - low), other.grid)
+        other = Volume(
+            other.data * ((other_high - other_low) / (high - low)) + (other_low - low) / (high - low), other.grid
+        )
     greys = [Volume(side.data.mean(-1), side.grid) if side.has_channels else side for side in (still, other)]
-    cc_before = intensity_correlation(*greys, start)
+    cc_before = intensity_correlation(greys[0], greys[1], start)
 
     # A start that deforms is applied once, and the solver adds to it. A linear start is the solver's own.
     if start.matrix is None:
@@ -124,7 +128,9 @@ def iter_register(
         matrix = np.linalg.solve(before.linear_part, start.matrix)
     if points is not None:
         points[1, :, -fixed.grid.ndim :] = before.apply_points(points[1, :, -fixed.grid.ndim :])
-    settings = Settings(model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps)
+    settings = Settings(
+        model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps
+    )
     solver = Solver(_picture(still, "fixed image"), _picture(other, "moving image"), settings)
     del still, other
 
@@ -133,7 +139,7 @@ def iter_register(
         yield step
 
     transform, jacobian = step.transform, sampled_jacobian(step.transform)
-    cc_after = intensity_correlation(*greys, transform)
+    cc_after = intensity_correlation(greys[0], greys[1], transform)
     del greys
     folded = float((jacobian <= 0).mean())
     dice_before, dice_after = (
@@ -141,7 +147,7 @@ def iter_register(
         for way in (start, transform)
     )
     yield Registration(
-        **vars(step) | {"progress": 1.0},
+        **vars(replace(step, progress=1.0)),
         warped=transform.apply(moving),
         cc_before=cc_before,
         cc_after=cc_after,
@@ -163,10 +169,16 @@ def _start(fixed: Grid, moving: Grid, initial: Transform | ArrayLike | None) -> 
         return placement
     if isinstance(initial, Transform):
         if initial.fixed.ndim != fixed.ndim:
-            raise InputError(f"The initial transform is {initial.fixed.ndim}D but the images are {fixed.ndim}D. Use another.")
+            raise InputError(
+                f"The initial transform is {initial.fixed.ndim}D but the images are {fixed.ndim}D. Use another."
+            )
         return Transform.placement(initial.moving, moving).then(initial).then(Transform.placement(fixed, initial.fixed))
     matrix, side = np.array(initial, float), fixed.ndim + 1
-    if matrix.shape != (side, side) or not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:-1, :-1]) < side - 1:
+    if (
+        matrix.shape != (side, side)
+        or not np.isfinite(matrix).all()
+        or np.linalg.matrix_rank(matrix[:-1, :-1]) < side - 1
+    ):
         raise InputError(f"The initial transform must be a Transform, or an invertible {side} × {side} matrix.")
     return Transform(fixed, moving, (matrix,))
 
@@ -198,9 +210,11 @@ def _picture(image: Volume, name: str) -> Picture:
 def _step(state: State, fixed: Grid, before: Transform) -> RegistrationStep:
     mapping, residual, ndim = state.mapping, state.residual, fixed.ndim
     steps: tuple[Array | Deformation, ...] = (mapping.matrix[-ndim - 1 :, -ndim - 1 :],)
-    if mapping.nodes is not None:
+    if mapping.nodes is not None and mapping.u is not None:
         steps = (Deformation(user_grid(mapping.nodes, ndim), mapping.u), *steps)
     transform = Transform(fixed, before.moving, steps + before.steps)
     blocks = user_grid(residual.blocks, ndim)
     sizes = Volume(residual.sizes.reshape(blocks.shape), blocks)
-    return RegistrationStep(state.stage, state.progress, residual.energy, transform, residual.mixture, sizes, state.smoothness)
+    return RegistrationStep(
+        state.stage, state.progress, residual.energy, transform, residual.mixture, sizes, state.smoothness
+    )

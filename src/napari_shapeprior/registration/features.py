@@ -1,6 +1,7 @@
-"""What the two images are compared on, at each level of a pyramid."""
+"""What the two images are compared on."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -9,15 +10,38 @@ from ..kernels.contrast import blur, edge_strength, map_tones, normalise_locally
 from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
 from ..model.grid import Grid, bounding_region
-from .tune import T
 
-DETAIL, SHADING, BRIGHTNESS, EDGES = range(4)
-_TONES = 96
+_MARGIN = 0.12  # of the content's size, kept when a flat border is trimmed
+_TONES, _TONE_RANGE = 96, (-0.25, 1.25)
+
+
+class Feature(Enum):
+    """Locally normalised images, which bias fields and intensity scales hardly change."""
+
+    DETAIL = auto()  # places things exactly
+    SHADING = auto()  # tells tissues apart
+    BRIGHTNESS = auto()  # reaches far, and moves flat regions
+    EDGES = auto()  # survive a change of contrast
+    OUTLINES = auto()  # the strong edges alone
+
+    @property
+    def of_edges(self) -> bool:
+        return self in (Feature.EDGES, Feature.OUTLINES)
+
+
+# The window's deviation in voxels, and the share of the mean variance below which a region counts as flat.
+_WINDOWS = {
+    Feature.DETAIL: (1.15, 0.06),
+    Feature.SHADING: (12.0, 0.02),
+    Feature.BRIGHTNESS: (200.0, 0.02),
+    Feature.EDGES: (1.5, 0.06),
+    Feature.OUTLINES: (10.0, 0.06),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """Intensities (channels, z, y, x) on a solver's grid."""
+    """Intensities (channels, z, y, x), from about 0 to 1, on a solver's grid."""
 
     values: Array = field(repr=False)
     grid: Grid
@@ -28,14 +52,16 @@ class Picture:
         return Picture(skipping_nan(lambda part: resize(part, grid.shape), self.values), grid)
 
     def trimmed(self) -> "Picture":
-        """Without the missing or perfectly flat border, which says nothing, but for a margin."""
+        """Without a missing or perfectly flat border, which says nothing, but for a margin."""
         values = self.values
         region = bounding_region(~np.isnan(values[0])) if np.isnan(values[0].min()) else (slice(None),) * 3
         values, grid = values[:, *region], self.grid.cropped(region)
         content = (values != values[:, :1, :1, :1]).any(0)
         if content.any():
             region = bounding_region(content)
-            region = bounding_region(content, [4 + T.margin * (side.stop - side.start) for side in region])
+            sizes = np.array([side.stop - side.start for side in region])
+            margins = (4 + _MARGIN * sizes).astype(int)
+            region = tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in zip(region, margins, strict=True))
             values, grid = values[:, *region], grid.cropped(region)
         if (np.array(grid.shape) < np.minimum(self.grid.shape, 4)).any():
             return self
@@ -45,31 +71,28 @@ class Picture:
     def grey(self) -> Array:
         return self.values[0] if len(self.values) == 1 else self.values.mean(0)
 
-    @property
-    def _edges(self) -> Array:
-        return edge_strength(self.values, self.grid.voxel)
+    def feature(self, kind: Feature) -> Array:
+        if kind.of_edges:
+            source = edge_strength(self.values, self.grid.voxel)
+        elif kind is Feature.DETAIL:
+            source = self.grey
+        else:
+            # Sharpened, to undo the blur of the pyramid and of interpolation.
+            source = self.grey - blur(self.grey, 1 / self.grid.voxel)
+            source *= np.float32(0.8)
+            source += self.grey
+        window, quiet = _WINDOWS[kind]
+        return normalise_locally(
+            _equalised(source) if kind is Feature.SHADING else source, window / self.grid.voxel, quiet
+        )
 
-    @property
-    def _crisp(self) -> Array:
-        """Sharpened, to undo the blur of the pyramid and of interpolation."""
-        return np.float32(1 + T.sh) * self.grey - np.float32(T.sh) * blur(self.grey, 1 / self.grid.voxel)
 
-    def _equalised(self, grey: Array) -> Array:
-        """Spread the intensities at which there is structure, so that one strong edge does not drown the rest."""
-        flat = grey.reshape(-1)
-        some = slice(1, -1, flat.size // 20_000 | 1)
-        values, slopes = flat[some], np.abs(flat[2:][:: some.step] - flat[:-2][:: some.step])
-        known = ~np.isnan(values + slopes)
-        counts, _ = np.histogram(values[known], _TONES, (-0.25, 1.25), weights=slopes[known] ** T.eqp + 1e-6)
-        return map_tones(grey, np.r_[0, counts.cumsum()] / (counts.sum() + 1e-12), -0.25, 1.25)
-
-    def feature(self, kind: int) -> Array:
-        """A locally normalised image, which bias fields and intensity scales hardly change.
-
-        Detail places things exactly, shading and brightness reach far, and edges survive a change of contrast.
-        """
-        source = self._edges if kind == EDGES else self.grey if kind == DETAIL else self._crisp
-        if kind == SHADING:
-            source = self._equalised(source)
-        window, quiet = ((T.ls, T.eps), (T.ws, T.epsw), (T.bs, T.epsw), (T.gs, T.eps))[kind]
-        return normalise_locally(source, window / self.grid.voxel, quiet)
+def _equalised(grey: Array) -> Array:
+    """Spread the common intensities, so that one strong edge does not drown the rest. Flat voxels hardly count."""
+    flat = grey.reshape(-1)
+    stride = flat.size // 20_000 | 1
+    values, slopes = flat[1:-1:stride], np.abs(flat[2::stride] - flat[:-2:stride])
+    known = ~np.isnan(values + slopes)
+    tones = ((values[known] - _TONE_RANGE[0]) * (_TONES / np.ptp(_TONE_RANGE))).clip(0, _TONES - 1).astype(int)
+    counts = np.bincount(tones, slopes[known] ** 0.1 + 1e-6, _TONES)
+    return map_tones(grey, np.r_[0, counts.cumsum()] / (counts.sum() + 1e-12), *_TONE_RANGE)

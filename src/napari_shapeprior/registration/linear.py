@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 import numpy as np
-from scipy.linalg import expm
 
-from ..kernels.jit import Array
+from ..kernels.jit import Array, as_float32
 from ..kernels.moments import CURVATURE
 from ..model.grid import Grid, homogeneous
 from .mapping import Mapping
@@ -31,11 +30,17 @@ def generators(grid: Grid, rigid: bool) -> Array:
     return out
 
 
+def follow(motion: Array) -> Array:
+    """The matrix that a small sum of generators leads to (Cayley's map, which keeps a rigid motion rigid)."""
+    motion = motion / max(1.0, np.linalg.norm(motion[:3, :3]))
+    return np.linalg.solve(np.eye(4) - motion / 2, np.eye(4) + motion / 2)
+
+
 def _normal_equations(system: Array, blocks: Grid) -> tuple[Array, Array]:
     """Curvature and force for the 12 entries of an affine function of the block index."""
     z, y, x = (np.vander(np.arange(size, dtype=float), 3, increasing=True) for size in blocks.shape)
-    sums = np.einsum("kzyx,xc->kzyc", system, x)
-    sums = np.einsum("kzbc,za->kabc", np.einsum("kzyc,yb->kzbc", sums, y), z)
+    sums = (y.T @ (system @ as_float32(x))).reshape(len(system), -1, 9)
+    sums = (z.T @ sums).reshape(-1, 3, 3, 3)
     powers = np.eye(4, 3, dtype=int)
     pairs = sums[:, *np.moveaxis(powers[:, None] + powers, -1, 0)]
     return pairs[CURVATURE].transpose(0, 2, 1, 3).reshape(12, 12), pairs[:3, :, 3].reshape(12)
@@ -60,9 +65,9 @@ def fit_linear(match: Match, matrix: Array, rigid: bool, steps: int) -> Iterator
         motion = np.tensordot(amounts, motions, 1)
         farthest = np.linalg.norm(motion @ corners, axis=0).max() / grid.finest
         scale = min(1.0, 3.0 / (farthest + 1e-12))
-        matrix, previous = matrix @ expm(scale * motion), scale * amounts
+        matrix, previous = matrix @ follow(scale * motion), scale * amounts
         yield Mapping(matrix), residual
-        if farthest < 0.02:
+        if farthest < 0.03:
             return
 
 

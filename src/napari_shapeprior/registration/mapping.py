@@ -26,7 +26,7 @@ class Mapping:
 
     def displaced(self, index: Array, grid: Grid) -> Array:
         """Indices (3, n) of `grid`, moved by `u`."""
-        if self.nodes is None:
+        if self.nodes is None or self.u is None:
             return index
         shift = sample(self.u, move_positions(as_float32(grid.index_map(self.nodes)), index))
         return index + shift * as_float32(self.nodes.spacing / grid.spacing)[:, None]

@@ -12,9 +12,14 @@ from ..model.grid import Grid, homogeneous, map_points
 from ..model.mixture import Mixture
 from .mapping import Mapping
 from .pyramid import Level
-from .tune import T
+from .settings import Settings
 
-_BINS = 128
+_BINS = 64
+_EM_PERIOD = 4
+_POOLING, _POOLED_SAMPLES = 1.0, 6.0  # the window of the residual's size, in blocks, and the samples it stands for
+_LEAST_DEVIATION = {False: 0.04, True: 0.002}  # for normalised features, and for raw intensities
+_SSD_DEVIATION = {False: 0.5, True: 0.25}
+_WORTH_HALVING = 5000  # voxels; smaller levels get a node for each voxel
 _LANDMARK_WEIGHT = 30.0  # in windows of typical image content
 
 
@@ -26,60 +31,75 @@ class Residual:
     sizes: Array = field(repr=False)  # the root mean square of each block
     blocks: Grid
     energy: float
+    table: Array = field(repr=False)  # the weight W = Σ q / σ², for sizes from 0 to `top`
+    top: float
+    age: int = 0  # steps since the mixture was fitted
+
+
+def _bins(sizes: Array, top: float) -> Array:
+    return (sizes * np.float32((_BINS - 1) / top) + np.float32(0.5)).astype(np.intp)
 
 
 class Match:
     """Compares the fixed image with the moving one under any mapping, at one resolution."""
 
-    def __init__(self, level: Level, scales: Array | None, confidence: float, adaptive: bool, landmarks: Array | None) -> None:
-        """`scales` weighs the features, with a minus where the contrast is inverted; None compares raw intensities."""
+    def __init__(self, level: Level, features: tuple[Array, Array], confidence: float, settings: Settings) -> None:
+        """`confidence`, from 0 to 1, scales the data's weight."""
         self.grid, self.moving_grid = level.fixed.grid, level.moving.grid
-        self.raw, self.confidence, self.adaptive, self.landmarks = scales is None, confidence, adaptive, landmarks
-        self.fixed, self.moving = level.stacked(scales)
-        halved = self.grid.spanned & (self.grid.voxel < 1.5) & (self.grid.size > T.s1)
+        (self.fixed, self.moving), self.confidence = features, confidence
+        self.raw, self.adaptive, self.landmarks = settings.raw, settings.adaptive, settings.landmarks
+        halved = self.grid.spanned & (self.grid.voxel < 1.5) & (self.grid.size > _WORTH_HALVING)
         self.block = tuple((1 + halved).tolist())
         step = homogeneous(self.block, halved / 2)
         self.blocks = Grid(-(-np.array(self.grid.shape) // self.block), self.grid.affine @ step, self.grid.unit)
 
     def system(self, mapping: Mapping, previous: Residual | None, window: float = 1.0) -> tuple[Array, Residual]:
-        """The weighted force and curvature at each block, after one more round of EM."""
-        shift = () if mapping.u is None else (mapping.field_on(self.grid),)
-        warped = warp(self.moving, mapping.index_map(self.grid, self.moving_grid), self.grid.shape, *shift, fill=np.nan)
+        """The weighted force and curvature at each block."""
+        shift = None if mapping.u is None else mapping.field_on(self.grid)
+        warped = warp(self.moving, mapping.index_map(self.grid, self.moving_grid), self.grid.shape, shift, fill=np.nan)
         del shift
         sums = moments(self.fixed, warped, self.block)
         del warped
-        residual, weights = self._fit_mixture(sums, previous)
+        residual, weights = self._weigh(sums, previous)
         system = sums[:SQUARES]
         system *= weights
         if self.landmarks is not None:
             self._add_landmarks(system, mapping, window)
         return system, residual
 
-    def _fit_mixture(self, sums: Array, previous: Residual | None) -> tuple[Residual, Array]:
-        squares, count = smooth(sums[SQUARES:], T.pool / self.blocks.voxel)
+    def _weigh(self, sums: Array, previous: Residual | None) -> tuple[Residual, Array]:
+        squares, count = smooth(sums[SQUARES:], _POOLING / self.blocks.voxel)
         sizes = np.sqrt(squares / (count + np.float32(1e-6)))
-        largest = float(sizes.max()) + 1e-6
-        bins = (sizes * np.float32((_BINS - 1) / largest) + np.float32(0.5)).astype(np.uint8)
-        values = np.linspace(0, largest, _BINS)[None]
+        # The mixture changes slowly, so one round of EM serves a few steps.
+        if previous is None or previous.age == _EM_PERIOD - 1:
+            residual = self._fit_mixture(sums, sizes, previous)
+        else:
+            residual = Residual(
+                previous.mixture, sizes, self.blocks, previous.energy, previous.table, previous.top, previous.age + 1
+            )
+        return residual, residual.table.take(_bins(sizes, residual.top), mode="clip")
 
+    def _fit_mixture(self, sums: Array, sizes: Array, previous: Residual | None) -> Residual:
+        top, floor = float(sizes.max()) + 1e-6, _LEAST_DEVIATION[self.raw]
+        values = np.arange(_BINS)[None] * (top / (_BINS - 1))
         # Flat background that both images share is left out, or one component would collapse onto it.
-        some = slice(None, None, sizes.size // 8000 | 1)
+        some = slice(None, None, sizes.size // 6000 | 1)
         flat = sums.reshape(len(sums), -1)[:, some]
-        activity = flat[3] + flat[6] + flat[8] + flat[SQUARES]
-        counts = np.bincount(bins.reshape(-1)[some], flat[COUNT] * (activity > 1e-3 * activity.mean()), _BINS)
+        activity = flat[CURVATURE.diagonal()].sum(0)
+        active = flat[COUNT] * (activity > (1e-3 if self.raw else 0.1) * activity.mean())
+        counts = np.bincount(_bins(sizes.reshape(-1)[some], top), active, _BINS)
         total = counts.sum() + 1e-12
-        floor = T.floor * (0.02 if self.raw else 1)
         if not self.adaptive:
-            mixture = Mixture(np.ones(1), np.zeros((1, 1)), np.full((1, 1), 0.25 if self.raw else 0.5))
+            mixture = Mixture(np.ones(1), np.zeros((1, 1)), np.full((1, 1), _SSD_DEVIATION[self.raw]))
         elif previous is None:
             typical = np.sqrt(counts @ values[0] ** 2 / total) + floor
-            start = Mixture(np.full(T.K, 1 / T.K), np.zeros((T.K, 1)), typical * np.geomspace(0.5, 1.5, T.K)[:, None], T.dof)
-            mixture = start.refit(values, counts, floor=floor, centred=True, steps=4)
+            start = Mixture(np.full(2, 0.5), np.zeros((2, 1)), typical * np.array([[0.5], [1.5]]), _POOLED_SAMPLES)
+            mixture = start.refit(values, counts, floor=floor, centred=True, steps=3)
         else:
             mixture = previous.mixture.refit(values, counts, floor=floor, centred=True)
         table = self.confidence * mixture.deviations[:, 0] ** -2.0 @ mixture.responsibilities(values)
         energy = -float(counts @ mixture.log_density(values)) / (total * mixture.pooled)
-        return Residual(mixture, sizes, self.blocks, energy), as_float32(table).take(bins)
+        return Residual(mixture, sizes, self.blocks, energy, as_float32(table), top)
 
     def _add_landmarks(self, system: Array, mapping: Mapping, window: float) -> None:
         """Each pair is a spring, much stiffer than the image content around it."""

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..kernels.jit import Array, as_float32
 from ..kernels.sampling import move_positions, sample
-from .features import BRIGHTNESS, DETAIL, EDGES, Picture
+from .features import Feature, Picture
 from .mapping import Mapping
-from .tune import T
 
 _MOST_VOXELS = 2**26  # a larger fixed image is fitted at a coarser level
-_PROBES = 16_000
+_COARSEST_SIDE = 50
+_PROBES = 8000
+_NEGLIGIBLE = 0.003  # a misfit, as a share of the variance of brightness
 
 
 @dataclass(frozen=True)
@@ -44,23 +45,30 @@ class Level:
 
     def __init__(self, fixed: Picture, moving: Picture) -> None:
         self.fixed, self.moving = fixed, moving
-        self._features: dict[int, list[Array]] = {}
+        self._features: dict[Feature, list[Array]] = {}
 
-    def _pair(self, kind: int) -> list[Array]:
+    def _pair(self, kind: Feature) -> list[Array]:
         if kind not in self._features:
             self._features[kind] = [side.feature(kind) for side in (self.fixed, self.moving)]
         return self._features[kind]
 
-    def stacked(self, scales: Array | None) -> tuple[Array, Array]:
-        """The fixed and moving features whose scale is not zero, scaled; the sign goes to the moving image."""
-        if scales is None:
-            return self.fixed.grey[None], self.moving.grey[None]
-        kinds = np.flatnonzero(scales).tolist()
-        fixed, moving = (np.empty((len(kinds), *side.grid.shape), np.float32) for side in (self.fixed, self.moving))
-        for channel, kind in enumerate(kinds):
-            still, other = self._pair(kind)
-            np.multiply(still, np.float32(abs(scales[kind])), out=fixed[channel])
-            np.multiply(other, np.float32(scales[kind]), out=moving[channel])
+    def stacked(
+        self, weights: dict[Feature, float], mapping: Mapping, inverted: bool, last_use: bool
+    ) -> tuple[Array, Array]:
+        """The weighted features of both images, with the moving brightness matched to the fixed."""
+        if last_use:
+            self._features = {kind: pair for kind, pair in self._features.items() if kind in weights}
+        fixed, moving = (np.empty((len(weights), *side.grid.shape), np.float32) for side in (self.fixed, self.moving))
+        for channel, (kind, weight) in enumerate(weights.items()):
+            scale, (still, other) = np.float32(weight**0.5), self._pair(kind)
+            gain, offset = np.float32(-1 if inverted and not kind.of_edges else 1), np.float32(0)
+            if kind is Feature.BRIGHTNESS:
+                gain, offset = _matched(*self._probe(kind, self._positions(mapping)), inverted)
+            np.multiply(still, scale, out=fixed[channel])
+            np.multiply(other, gain * scale, out=moving[channel])
+            moving[channel] += offset * scale
+            if last_use:
+                del self._features[kind]
         return fixed, moving
 
     @cached_property
@@ -72,33 +80,43 @@ class Level:
             flat = ((np.arange(_PROBES) + np.random.default_rng(0).random(_PROBES)) * (grid.size / _PROBES)).astype(int)
         return flat, as_float32(np.unravel_index(flat, grid.shape))
 
-    def _probe(self, kinds: tuple[int, ...], mapping: Mapping) -> tuple[Array, Array]:
-        flat, index = self._probes
-        grid, pairs = self.fixed.grid, [self._pair(kind) for kind in kinds]
-        positions = move_positions(mapping.index_map(grid, self.moving.grid), mapping.displaced(index, grid))
-        fixed = np.array([still.reshape(-1)[flat] for still, _ in pairs])
-        return fixed, np.concatenate([sample(other[None], positions, np.nan) for _, other in pairs])
+    def _positions(self, mapping: Mapping) -> Array:
+        grid = self.fixed.grid
+        return move_positions(mapping.index_map(grid, self.moving.grid), mapping.displaced(self._probes[1], grid))
+
+    def _probe(self, kind: Feature, positions: Array) -> tuple[Array, Array]:
+        still, other = self._pair(kind)
+        return still.reshape(-1).take(self._probes[0]), sample(other[None], positions, np.nan)[0]
 
     def agreement(self, mapping: Mapping) -> Agreement:
-        f, m = self._probe((DETAIL, EDGES), mapping)
+        positions = self._positions(mapping)
+        f, m = np.stack([self._probe(kind, positions) for kind in (Feature.DETAIL, Feature.EDGES)], 1)
         everything, known = np.nansum(f[0] ** 2), ~np.isnan(f[0] + m[0])
-        f, m = np.where(known, f, 0), np.where(known, m, 0)
+        f, m = f.compress(known, 1), m.compress(known, 1)
         spread = (f * f).sum(1)
         detail, edges = ((f * m).sum(1) / np.sqrt(spread * (m * m).sum(1) + 1e-12)).tolist()
         return Agreement(detail, max(edges, 0), float(spread[0] / (everything + 1e-12)))  # edges cannot be inverted
 
     def misfit_ratio(self, mapping: Mapping, rival: Mapping, inverted: bool) -> float:
         """The squared difference in brightness under `mapping` over that under `rival`, where the two disagree."""
-        grid, index = self.fixed.grid, self._probes[1]
-        apart = np.linalg.norm((mapping.displaced(index, grid) - rival.displaced(index, grid)) * grid.voxel[:, None], axis=0)
-        pairs = (self._probe((BRIGHTNESS,), way) for way in (mapping, rival))
-        squares = np.array([(f + m if inverted else f - m)[0] ** 2 * np.minimum(apart, 8) ** 2 for f, m in pairs])
-        ours, theirs = squares[:, ~np.isnan(squares.sum(0))].sum(1) + 1e-12
-        return float(ours / theirs)
+        ours, theirs = self._positions(mapping), self._positions(rival)
+        apart = np.linalg.norm((ours - theirs) * (self.moving.grid.spacing / self.fixed.grid.finest)[:, None], axis=0)
+        squares = []
+        for f, m in (self._probe(Feature.BRIGHTNESS, positions) for positions in (ours, theirs)):
+            gain, offset = _matched(f, m, inverted)
+            squares.append(((f - gain * m - offset) ** 2 + _NEGLIGIBLE) * np.minimum(apart, 8) ** 2)
+        top, bottom = np.compress(~np.isnan(sum(squares)), squares, 1).sum(1) + 1e-12
+        return float(top / bottom)
 
-    def forget(self) -> None:
-        """Free the features."""
-        self._features.clear()
+
+def _matched(fixed: Array, moving: Array, inverted: bool) -> tuple[np.float32, np.float32]:
+    """The gain and offset that give `moving` the mean and spread of `fixed`; fields of view make them differ."""
+    known = ~np.isnan(fixed + moving)
+    if known.sum() < 2:
+        return np.float32(1), np.float32(0)
+    fixed, moving = fixed[known], moving[known]
+    gain = np.float32((fixed.std() + 0.01) / (moving.std() + 0.01) * (-1 if inverted else 1))
+    return gain, fixed.mean() - gain * moving.mean()
 
 
 def pyramid(fixed: Picture, moving: Picture) -> list[Level]:
@@ -109,6 +127,6 @@ def pyramid(fixed: Picture, moving: Picture) -> list[Level]:
         if grid.size <= _MOST_VOXELS:
             fixed, moving = fixed.resized(grid), moving.resized(moving.grid.coarsened(spacing))
             levels.append(Level(fixed, moving))
-            if min(max(grid.shape), 2 * max(moving.grid.shape)) < T.top:
+            if min(max(grid.shape), 2 * max(moving.grid.shape)) < _COARSEST_SIDE:
                 return levels[::-1]
-        spacing *= T.pf
+        spacing *= 2

@@ -10,7 +10,7 @@ from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
-from .features import DETAIL, EDGES, Picture
+from .features import Feature, Picture
 from .linear import spanned_axes
 
 _SIDE = {2: 32, 3: 18}  # voxels along the fixed image's longest side
@@ -29,11 +29,13 @@ def rotations(grid: Grid) -> Array:
 
 
 def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count: int) -> list[Array]:
-    """The `count` fixed-to-moving matrices that correlate best, each with one of `linear_parts` and its best shift."""
+    """Up to `count` fixed-to-moving matrices that correlate well: each is one of `linear_parts`, shifted."""
     extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() for side in (fixed, moving)]
     spacing = max(min(extents), max(extents) / 3) / _SIDE[int(fixed.grid.spanned.sum())]
     fixed, moving = (side.resized(side.grid.coarsened(spacing, least=2)) for side in (fixed, moving))
-    still, turning = (np.nan_to_num([side.feature(DETAIL), side.feature(EDGES)]) for side in (fixed, moving))
+    still, turning = (
+        np.nan_to_num([side.feature(Feature.DETAIL), side.feature(Feature.EDGES)]) for side in (fixed, moving)
+    )
     grid = fixed.grid
 
     # The moving image is laid on a canvas with the fixed image's voxels, wide enough for half of either to stick out.
@@ -41,7 +43,9 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
     reach = 2 * np.abs(to_voxels @ (moving.grid.corners - moving.grid.centre).T).max((0, 2))
     reach = np.minimum(reach, 4 * np.maximum(grid.shape, 8))
     sizes = np.maximum(reach, grid.shape) + 0.4 * np.minimum(reach, grid.shape)
-    shape = tuple(fft.next_fast_len(int(size), True) if spans else 1 for size, spans in zip(sizes, grid.spanned, strict=True))
+    shape = tuple(
+        fft.next_fast_len(int(size), True) if spans else 1 for size, spans in zip(sizes, grid.spanned, strict=True)
+    )
     middle, axes = (np.array(shape) - 1) / 2, (-3, -2, -1)
     spectrum = fft.rfftn(still, shape, axes).conj()
 
@@ -55,7 +59,9 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
         peak = np.array(np.unravel_index(scores.argmax(), shape))
         centred = middle - (np.array(grid.shape) - 1) / 2
         shift = peak - np.rint((peak - centred) / shape) * shape
-        return scores.max() * abs(np.linalg.det(linear)) ** 0.5, canvas @ homogeneous(np.ones(3), shift) @ np.linalg.inv(grid.affine)
+        return scores.max() * abs(np.linalg.det(linear)) ** 0.5, canvas @ homogeneous(
+            np.ones(3), shift
+        ) @ np.linalg.inv(grid.affine)
 
     found = sorted(run_each(best_shift, linear_parts), key=lambda pair: -pair[0])
-    return [matrix for _, matrix in found[:count]]
+    return [matrix for score, matrix in found[:count] if score >= 0.75 * found[0][0]]

@@ -22,7 +22,7 @@ _FOR_PAIRS = "moving_mask", "landmarks", "initial", "fixed_labels", "moving_labe
 
 @dataclass(frozen=True, eq=False)
 class SeriesStep:
-    """One step on frame number `frame`; the step's transform goes to the reference. `progress` is that of the series."""
+    """One step on frame number `frame`; the step's transform goes to the reference. `progress` is the series'."""
 
     frame: int
     progress: float

@@ -7,25 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.jit import Array
-from .deformable import SOFT, STIFF, between, fit_field
-from .features import EDGES, Picture
+from ..model.grid import map_points
+from .deformable import fit_field
+from .features import Picture
 from .linear import fit_landmarks, fit_linear
 from .mapping import Mapping
 from .matching import Match, Residual
 from .pyramid import Agreement, Level, pyramid
+from .schedule import SOFT, STIFF, feature_weights, stepping
 from .search import best_placements, rotations
-from .tune import T
+from .settings import Settings
 
-
-@dataclass(frozen=True, eq=False)
-class Settings:
-    model: str = "deformable"
-    smoothness: float | None = None
-    adaptive: bool = True
-    raw: bool = False
-    search: bool = True
-    landmarks: Array | None = None
-    max_steps: int | None = None
+_LINEAR_LEVELS, _LINEAR_STEPS = 2, 8  # before a deformable stage; on its own, a linear fit uses every level
+_SAME_CONTRAST = 0.4  # the least information in detail, for each unit in edges
+_EARNED = 0.7  # the largest share of the stiff field's misfit that the soft one may leave
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +37,7 @@ class Solver:
 
     def __init__(self, fixed: Picture, moving: Picture, settings: Settings) -> None:
         self._levels, self._settings = pyramid(fixed, moving), settings
+        self._solid = bool((fixed.grid.spanned & (fixed.grid.voxel < 2)).all())
         self._agreements: dict[int, Agreement] = {}
         self.steps, self.settled = 0, False
 
@@ -55,29 +51,35 @@ class Solver:
     def overlap(self) -> float:
         """The share of the smaller image that the other covers."""
         level = self._levels[0]
-        sizes = [np.prod((side.grid.spacing * side.grid.shape)[side.grid.spanned]) for side in (level.fixed, level.moving)]
-        return min(1.0, float(self._agreements[0].overlap * max(1, sizes[0] / sizes[1])))
+        fixed, moving = (
+            float(np.prod((g.spacing * g.shape)[g.spanned])) for g in (level.fixed.grid, level.moving.grid)
+        )
+        return min(1.0, float(self._agreements[0].overlap * max(1, fixed / moving)))
 
     def run(self, matrix: Array) -> Iterator[State]:
         levels, model = self._levels, self._settings.model
-        linear = levels[: T.al] if model == "deformable" else levels
+        linear = levels[:_LINEAR_LEVELS] if model == "deformable" else levels
         share = 0.15 if model == "deformable" else 1
         mapping, stage = Mapping(self._start(matrix)), "rigid" if model == "rigid" else "affine"
         for number, level in enumerate(linear):
             self._judge(level, mapping)
-            limit = T.ai if model == "deformable" else 20
-            for step, (mapping, residual) in enumerate(self._fit_linear(level, mapping, model == "rigid", limit), 1):  # noqa: B020
+            limit = _LINEAR_STEPS if model == "deformable" else 20
+            for step, (mapping, residual) in enumerate(self._fit_linear(level, mapping, self._settings, limit), 1):  # noqa: B020
                 self.steps, self.settled = self.steps + 1, step < limit
                 yield State(stage, share * (number + step / limit) / len(linear), mapping, residual)
         if model == "deformable":
             yield from self._deform(mapping, share)
 
-    def _fit_linear(self, level: Level, start: Mapping, rigid: bool, steps: int) -> Iterator[tuple[Mapping, Residual]]:
+    def _fit_linear(
+        self, level: Level, start: Mapping, settings: Settings, steps: int
+    ) -> Iterator[tuple[Mapping, Residual]]:
         before = level.agreement(start)
-        for mapping, residual in fit_linear(self._match(level, before, STIFF), start.matrix, rigid, steps):
+        for mapping, residual in fit_linear(
+            self._match(level, start, before, STIFF, settings), start.matrix, settings.model == "rigid", steps
+        ):
             yield mapping, residual
         # With little to hold on to, a fit can slide off the image altogether.
-        if self._settings.landmarks is None and level.agreement(mapping).score < 0.7 * before.score:
+        if settings.landmarks is None and level.agreement(mapping).score < 0.7 * before.score:
             yield start, residual
 
     def _deform(self, start: Mapping, done: float) -> Iterator[State]:
@@ -87,16 +89,18 @@ class Solver:
         # The finest level comes twice if it is the only one, so that there is something to choose by.
         order = levels * 2 if len(levels) < len(fields) else levels
         for number, level in enumerate(order):
-            coarseness = min(len(order) - 1 - number, 2)
+            coarseness = len(order) - 1 - number
             if len(fields) > 1 and not coarseness:
                 chosen = self._choose(level, fields)
                 fields = {chosen: fields[chosen]}
             for turn, (smoothness, mapping) in enumerate(fields.items()):
-                match = self._match(level, self._judge(level, mapping, turn == 0), smoothness)
-                if turn == len(fields) - 1:
-                    level.forget()
-                limit = int(settings.max_steps or round(between((T.it0, T.it1, T.it2)[coarseness], smoothness)))
-                for step, (fields[smoothness], residual) in enumerate(fit_field(match, mapping, smoothness, limit, coarseness), 1):
+                if number == 0 and coarseness > 1 and smoothness >= STIFF:
+                    continue  # on so few voxels, a stiff field adds nothing to the affine fit
+                agreement = self._judge(level, mapping, turn == 0)
+                match = self._match(level, mapping, agreement, smoothness, settings, turn == len(fields) - 1)
+                rule = stepping(smoothness, coarseness, self._solid)
+                limit = round(settings.max_steps or rule.steps)
+                for step, (fields[smoothness], residual) in enumerate(fit_field(match, mapping, rule, limit), 1):
                     self.steps, self.settled = self.steps + 1, step < limit
                     progress = (number + (turn + step / limit) / len(fields)) / len(order)
                     yield State("deformable", done + (1 - done) * progress**2, fields[smoothness], residual, smoothness)
@@ -109,9 +113,9 @@ class Solver:
         """
         agreement = level.agreement(fields[STIFF])
         detail, edges = agreement.information
-        if detail < 0.4 * edges:
+        if detail < _SAME_CONTRAST * edges:
             return STIFF
-        return SOFT if level.misfit_ratio(fields[SOFT], fields[STIFF], agreement.detail < 0) < 0.7 else STIFF
+        return SOFT if level.misfit_ratio(fields[SOFT], fields[STIFF], agreement.detail < 0) < _EARNED else STIFF
 
     def _judge(self, level: Level, mapping: Mapping, record: bool = True) -> Agreement:
         """The agreement at a level before it is fitted, which overfitting therefore cannot flatter."""
@@ -120,16 +124,21 @@ class Solver:
             self._agreements[self._levels.index(level)] = agreement
         return agreement
 
-    def _match(self, level: Level, agreement: Agreement, smoothness: float) -> Match:
-        """Weigh each feature by how well its kind agrees, so that the pair itself shows what contrast it has."""
-        settings = self._settings
+    def _match(
+        self,
+        level: Level,
+        mapping: Mapping,
+        agreement: Agreement,
+        smoothness: float,
+        settings: Settings,
+        last_use: bool = False,
+    ) -> Match:
         if settings.raw:
-            return Match(level, None, 1.0, settings.adaptive, settings.landmarks)
-        merit = agreement.information[[0, 0, 0, 1]] ** T.rp * [between(ends, smoothness) for ends in (T.wd, T.ww, T.wb, T.gw)]
-        merit[merit < T.drop * merit.max()] = 0
-        scales = np.sqrt(merit / merit.sum())
-        scales[:EDGES] *= -1 if agreement.detail < 0 else 1
-        return Match(level, scales, (agreement.best + 1e-3) ** T.rq, settings.adaptive, settings.landmarks)
+            return Match(level, (level.fixed.grey[None], level.moving.grey[None]), 1, settings)
+        features = level.stacked(
+            feature_weights(smoothness, agreement, self._solid), mapping, agreement.detail < 0, last_use
+        )
+        return Match(level, features, agreement.best + 1e-3, settings)
 
     def _start(self, matrix: Array) -> Array:
         level = self._levels[0]
@@ -137,10 +146,16 @@ class Solver:
             return fit_landmarks(matrix, self._settings.landmarks, level.fixed.grid)
         if not self._settings.search:
             return matrix
-        candidates = [matrix, *best_placements(level.fixed, level.moving, matrix[:3, :3] @ rotations(level.fixed.grid), 3)]
+        grid = level.fixed.grid
+        near = 0.06 * np.linalg.norm(grid.corners[0] - grid.corners[-1])
+        found = best_placements(level.fixed, level.moving, matrix[:3, :3] @ rotations(grid), 3)
+        others = [other for other in found if np.abs(map_points(other - matrix, grid.corners)).max() > near / 2]
+        if not others:
+            return matrix
+        candidates = [matrix, *others]
         scores = []
         for number, candidate in enumerate(candidates):
-            mapping, _ = deque(self._fit_linear(level, Mapping(candidate), True, 5), 1)[0]
+            mapping, _ = deque(self._fit_linear(level, Mapping(candidate), Settings("rigid"), 5), 1)[0]
             candidates[number] = mapping.matrix
             # The given placement stays unless another is clearly better.
             scores.append(level.agreement(mapping).score * (1 if number else 1.2))

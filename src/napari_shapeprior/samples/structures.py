@@ -33,7 +33,9 @@ def occluded_structure(ndim: int = 2, examples: int = 6, seed: int = 0) -> Struc
     """A bright, noisy bean. A dark bar hides part of it, and it touches a neighbour that is just as bright."""
     rng = np.random.default_rng(seed)
     shape = (160, 200) if ndim == 2 else (48, 64, 80)
-    coordinates = np.array([(index - size / 2) / (shape[-1] / 2) for index, size in zip(np.indices(shape), shape, strict=True)])
+    coordinates = np.array(
+        [(index - size / 2) / (shape[-1] / 2) for index, size in zip(np.indices(shape), shape, strict=True)]
+    )
     truth, *others = (_bean(coordinates, rng) for _ in range(examples + 1))
     *depth, y, x = coordinates
     neighbour = (y + 0.36) ** 2 + (x + 0.42) ** 2 + sum(z * z for z in depth) < 0.27**2

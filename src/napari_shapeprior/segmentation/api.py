@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
@@ -100,7 +101,9 @@ def iter_segment(
             energy -= contour.gain
             weights = np.zeros(prior.count)
             weights[examples] = contour.weights
-            phi, psi = (canvas.volume(f * np.float32(contour.grid.finest), contour.grid) for f in (contour.phi, contour.psi))
+            phi, psi = (
+                canvas.volume(f * np.float32(contour.grid.finest), contour.grid) for f in (contour.phi, contour.psi)
+            )
             yield progress, Outline(phi, psi, weights, *appearance.mixtures), pose
 
     # All structures together come first: the box is around them all, and their pose then places each one.
@@ -109,7 +112,9 @@ def iter_segment(
         yield step
     done: dict[int, Outline] = {}
     for number, (label, structure) in enumerate(prior.structures.items() if several else (), 1):
-        for progress, done[label], _ in rounds(structure.dictionary, Placement(structure.link @ pose), structure.examples):
+        for progress, done[label], _ in rounds(
+            structure.dictionary, Placement(structure.link @ pose), structure.examples
+        ):
             step = SegmentationStep((number + progress) / parts, energy, dict(done), prior.dtype, whole.level_set)
             yield step
-    yield Segmentation(**vars(step) | {"progress": 1.0}, labels=step.labels_on(image.grid))
+    yield Segmentation(**vars(replace(step, progress=1.0)), labels=step.labels_on(image.grid))

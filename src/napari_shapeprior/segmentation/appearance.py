@@ -5,13 +5,26 @@ import numpy as np
 from ..kernels.contrast import blur, edge_strength
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
+from ..kernels.products import multiply
 from ..kernels.regions import look_up, tally
 from ..model.grid import Grid
 from ..model.mixture import Mixture
 from .contour import BAND
-from .tune import T
 
-_BINS = (48,), (24, 8), (20, 6, 3)
+_BINS = (48,), (24, 8), (20, 6, 3)  # for one, two and three principal components
+_COMPONENTS = 2, 4  # inside and outside
+_KNEE = 12.0  # where compression sets in, in the structure's own deviations
+_LEAST_DEVIATION = 0.065  # as a share of the range
+_NARROW = 0.05  # the deviation of the local components
+_REACH = 2.7  # how far out the surroundings count, in thicknesses
+_CELLS = 12  # across the region
+_CELL_BLUR = 1.2
+_BACKING = 0.09  # the weight of the overall mixtures, beside the fullest cell's
+_SURE = 3.0  # the log ratio at which the force levels off
+_SEPARATION_POWER = 0.7  # mixtures that overlap push less
+_DENOISE = 0.42  # voxels
+_EDGE_SCALE = 0.53  # as a share of the mean edge along the contour
+_LEAST_G = 0.26
 
 
 def _contrast(values: Array, inside: Array) -> Array:
@@ -27,7 +40,7 @@ def _contrast(values: Array, inside: Array) -> Array:
         values, some = np.einsum("pc,czyx->pzyx", as_float32(axes), values), axes @ some
     own = some[:, within] if within.any() else some
     centre = np.median(own, 1, keepdims=True)
-    knee = T.knee * max(np.median(np.abs(own[0] - centre[0])), 0.1 * some[0].std(), 1e-6)
+    knee = _KNEE * max(np.median(np.abs(own[0] - centre[0])), 0.1 * some[0].std(), 1e-6)
     out = values - as_float32(centre).reshape(-1, 1, 1, 1)
     out *= np.float32(1 / knee)
     return np.arcsinh(out, out=out)
@@ -56,26 +69,26 @@ def _first_mixture(centres: Array, counts: Array, components: int) -> Mixture:
     cumulative = np.cumsum(counts[order] + 1e-9)
     picks = order[np.searchsorted(cumulative, (np.arange(components) + 0.5) / components * cumulative[-1])]
     start = Mixture(np.full(components, 1 / components), centres[:, picks].T, np.full((components, len(centres)), 0.15))
-    return start.refit(centres, counts, floor=T.floor, steps=4)
+    return start.refit(centres, counts, floor=_LEAST_DEVIATION, steps=4)
 
 
 class Appearance:
     """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid."""
 
     def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float) -> None:
-        features = _contrast(blur(values, T.pre / grid.voxel, least=0.5), phi < 0)
+        features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
         self._codes, self._centres = _quantise(features)
-        self._reach = 1.5 + T.reach * thickness
-        self._depth = 1.5 + T.rin * thickness
+        self._reach = 1.5 + _REACH * thickness
+        self._depth = 1.5 + thickness
         extent = grid.voxel * grid.shape
-        self._cells = tuple(np.maximum(np.rint(T.cells * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
-        nearness = np.exp(-0.5 * ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0) / T.bw**2)
+        self._cells = tuple(np.maximum(np.rint(_CELLS * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
+        nearness = np.exp(-0.5 * ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0) / _NARROW**2)
         self._nearness = as_float32(nearness / nearness.sum(0))
         self.mixtures: list[Mixture] = []
         strength = np.nan_to_num(edge_strength(features, grid.voxel), copy=False)
         near = strength[np.abs(phi) < 2]
-        typical = T.ek * (near.mean() if near.size else strength.mean()) + 1e-6
-        self.edges = as_float32(T.g0 + (1 - T.g0) / (1 + (strength / np.float32(typical)) ** 2))
+        typical = _EDGE_SCALE * (near.mean() if near.size else strength.mean()) + 1e-6
+        self.edges = as_float32(_LEAST_G + (1 - _LEAST_G) / (1 + (strength / np.float32(typical)) ** 2))
 
     def speed(self, phi: Array) -> Array:
         """Refit both mixtures by EM, and return ``log p_out − log p_in`` near the contour."""
@@ -83,20 +96,24 @@ class Appearance:
         local = tally(self._codes, phi, known + 1, self._cells, self._depth, self._reach)[:, :known]
         counts = local.sum((2, 3, 4), float)
         if self.mixtures:
-            self.mixtures = [m.refit(centres, c, floor=T.floor) for m, c in zip(self.mixtures, counts, strict=True)]
+            self.mixtures = [
+                m.refit(centres, c, floor=_LEAST_DEVIATION) for m, c in zip(self.mixtures, counts, strict=True)
+            ]
         else:
-            self.mixtures = [_first_mixture(centres, c, k) for c, k in zip(counts, (T.kin, T.kout), strict=True)]
+            self.mixtures = [_first_mixture(centres, c, k) for c, k in zip(counts, _COMPONENTS, strict=True)]
         overall = np.exp([mixture.log_density(centres) for mixture in self.mixtures]) + 1e-12
         overall /= overall.sum(1, keepdims=True)
 
         # Each stretch of boundary has neighbours of its own, so nearby voxels add narrow components to both.
-        local = smooth(local, (T.csm,) * 3).reshape(2, known, -1)
+        local = smooth(local, (_CELL_BLUR,) * 3).reshape(2, known, -1)
         nearby = local.sum(1, keepdims=True)
-        backing = T.kappa * nearby.max(2, keepdims=True) + 1
-        density = (self._nearness @ local + backing * as_float32(overall)[..., None]) / (nearby + backing)
-        density += np.float32(0.1 * np.exp(-T.clip) / known)
+        backing = _BACKING * nearby.max(2, keepdims=True) + 1
+        density = (
+            np.array([multiply(self._nearness, side) for side in local]) + backing * as_float32(overall)[..., None]
+        ) / (nearby + backing)
+        density += np.float32(0.1 * np.exp(-_SURE) / known)
         ratio = np.log(density[1] / density[0])
         separation = 0.5 * np.abs(overall[0] - overall[1]).sum()
         table = np.zeros((known + 1, *self._cells), np.float32)
-        table[:known] = (3 * np.tanh(ratio / T.clip) * separation**T.sep).reshape(known, *self._cells)
+        table[:known] = (3 * np.tanh(ratio / _SURE) * separation**_SEPARATION_POWER).reshape(known, *self._cells)
         return look_up(table, self._codes, phi, BAND)

@@ -32,7 +32,10 @@ class Canvas:
         if any(side.stop <= side.start for side in region):
             raise InputError("The structure would lie outside the image. Place it on the image.")
         values, _, _ = intensities(self.image.cropped(self._image_region(region)), "image around the structure")
-        widths = [(side.start - start, start + size - side.stop) for side, start, size in zip(region, low, part.shape, strict=True)]
+        widths = [
+            (side.start - start, start + size - side.stop)
+            for side, start, size in zip(region, low, part.shape, strict=True)
+        ]
         return np.pad(values.reshape(-1, *self.grid.cropped(region).shape), [(0, 0), *widths], constant_values=np.nan)
 
     def marked(self, mask: Any, name: str) -> tuple[Array, Region]:
@@ -48,7 +51,10 @@ class Canvas:
         if not inside.any():
             raise InputError(f"The {name} lies outside the image. Draw it around the structure.")
         tight = bounding_region(inside)
-        sides = (slice(0, 1), *(slice(a.start + b.start, a.start + b.stop) for a, b in zip(region, tight, strict=True)))[-3:]
+        sides = (
+            slice(0, 1),
+            *(slice(a.start + b.start, a.start + b.stop) for a, b in zip(region, tight, strict=True)),
+        )[-3:]
         ours = tuple(sides[axis] for axis in self._axes)
         return inside[tight].reshape(self.grid.cropped(ours).shape), ours
 

@@ -9,9 +9,12 @@ import numpy as np
 from ..kernels.jit import Array
 from ..kernels.levelset import WIDTH, descend, energies, redistance
 from ..model.grid import Grid
-from .tune import T
 
 BAND = WIDTH + 2.5  # how far from the contour one round can need the image's force
+_TIME_STEP = 1.35
+_STEPS = 3  # of descent in each round
+_STABLE = 4.0  # the largest β · time step for each direction along the contour
+_SETTLED = 0.008  # the gain at which to stop
 
 
 class DataTerm(Protocol):
@@ -48,8 +51,8 @@ def evolve(
 ) -> Iterator[Contour]:
     """Refit the appearance, refit the shape, and move the contour, until the energy settles. `pull` is λ + γ."""
     # The pull is integrated implicitly, and a strong β gets more, shorter steps: both then stay stable.
-    splits = max(1, int(np.ceil(beta * T.dt * (grid.spanned.sum() - 1) / T.stab)))
-    time = T.dt / splits / (1 + T.dt / splits * pull)
+    splits = max(1, int(np.ceil(beta * _TIME_STEP * (grid.spanned.sum() - 1) / _STABLE)))
+    time = _TIME_STEP / splits / (1 + _TIME_STEP / splits * pull)
 
     def energy(phi: Array) -> tuple[float, float]:
         region, boundary, size = energies(phi, speed, data.edges, grid.voxel)
@@ -61,10 +64,10 @@ def evolve(
         psi = shapes.fit(phi, grid)
         near = np.abs(phi) < 1
         before, size = energy(phi)
-        phi = descend(phi, speed, data.edges, psi, grid.voxel, beta, pull, time, round(T.steps) * splits)
+        phi = descend(phi, speed, data.edges, psi, grid.voxel, beta, pull, time, _STEPS * splits)
         phi = redistance(phi, grid.voxel, 3)
         gain = (before - energy(phi)[0]) / max(size, 1)
-        settled = gain < T.tol
+        settled = gain < _SETTLED
         yield Contour(phi, psi, grid, shapes.weights, gain, settled)
         if settled:
             return

@@ -79,7 +79,9 @@ class Dictionary:
         sizes = np.where(spanned, np.maximum(highs - lows, min(trace.grid.finest for trace in traces)), 1)
         size = np.exp(np.log(sizes).mean(0))
         boxed = [homogeneous(k, -k * middle) for k, middle in zip(size / sizes, (lows + highs) / 2, strict=True)]
-        spacing = float(np.median([t.grid.finest * scale_of(pose, t.grid) for t, pose in zip(traces, boxed, strict=True)]))
+        spacing = float(
+            np.median([t.grid.finest * scale_of(pose, t.grid) for t, pose in zip(traces, boxed, strict=True)])
+        )
         shape = np.where(spanned, np.maximum(np.ceil(size / spacing), 2), 1).astype(int)
         box = Grid.regular(shape, spacing, -spacing * (shape - 1) / 2)
         frame = box.padded(margins(box, _MARGIN, spanned)).within(_FRAME_VOXELS[int(spanned.sum())])

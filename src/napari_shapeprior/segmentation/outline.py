@@ -1,7 +1,8 @@
 """Outlining one structure from example masks and a placement, from coarse to fine."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,10 +19,17 @@ from .distance import signed_distance
 from .placement import Placement
 from .pose_search import search_pose
 from .shape import PosedShapes
-from .tune import T
 from .weights import SPARSITY
 
 _MOST_VOXELS = 1_500_000
+_ROUNDS = 10  # at most, at each level
+_COARSEST_THICKNESS = 8.0  # voxels
+_PULL = 0.25
+_LEAST_SPREAD = 0.9  # voxels
+_SPREAD_POWER = 1.65
+_BETA = 0.7  # for a thickness of six voxels
+_BETA_POWER = 1.2
+_MOST_BETA = 3.0
 
 
 @dataclass(frozen=True)
@@ -39,11 +47,11 @@ def outline(
     """Yield the progress, the contour, the pose and the appearance. `values` are the intensities on `region`."""
     shapes = PosedShapes(dictionary, placement, placement.anchor, region, factors.shape_weight, factors.sparsity)
     grids = [region.within(_MOST_VOXELS)]
-    while grids[0].finest * 1.5 < shapes.thickness / T.R0:
+    while grids[0].finest * 1.5 < shapes.thickness / _COARSEST_THICKNESS:
         grids.insert(0, region.coarsened(grids[0].finest * 2))
     images = [values]
     for grid in reversed(grids):
-        images.insert(0, skipping_nan(lambda part, shape=grid.shape: resize(part, shape), images[0]))
+        images.insert(0, skipping_nan(partial(resize, shape=grid.shape), images[0]))
 
     previous = grids[0]
     if placement.start is None:
@@ -60,9 +68,8 @@ def outline(
         thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
         appearance = Appearance(image, grid, phi, thickness)
         # The more the examples vary, the farther the image may pull the contour from their mix.
-        pull = (factors.shape_weight + factors.sparsity) * T.lam / 1.2 / ((T.tau0 + spread) / 2) ** T.tp
-        beta = factors.smoothness * min(T.beta * (thickness / 6) ** (T.lb - 1), T.bmax)
-        rounds = round(T.it2 if level == 0 else T.it1 if level < len(grids) - 1 else T.it0)
-        for number, contour in enumerate(evolve(phi, grid, appearance, shapes, beta, pull, rounds), 1):
-            yield (level + number / rounds) / len(grids), contour, shapes.pose, appearance
+        pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
+        beta = factors.smoothness * min(_BETA * (thickness / 6) ** _BETA_POWER, _MOST_BETA)
+        for number, contour in enumerate(evolve(phi, grid, appearance, shapes, beta, pull, _ROUNDS), 1):
+            yield (level + number / _ROUNDS) / len(grids), contour, shapes.pose, appearance
         phi, previous = contour.phi, grid

@@ -7,14 +7,13 @@ import numpy as np
 from ..kernels.jit import Array
 from ..model.grid import Grid, Region, homogeneous
 from .dictionary import Dictionary
-from .tune import T
 
 _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """`anchor` is the pose that the fit is tied to. `box` bounds the structure, and `start` is a first mask on a grid."""
+    """The fit is tied to the pose `anchor`. `box` bounds the structure, and `start` is a first mask on a grid."""
 
     anchor: Array
     box: Grid | None = None

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.linalg import expm
 
 from ..kernels.jit import Array, as_float32
 from ..kernels.sampling import sample
 from ..model.grid import Grid, map_points
-from ..registration.linear import generators
-from .tune import T
+from ..registration.linear import follow, generators
 
 _SAMPLES = 1200
+_SIDE_WEIGHT = 0.28  # of one side of the box, beside the whole contour's
+_SLACK = 0.04  # how far a side may be from the box's for nothing, as a share of the box
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,10 @@ def fit_pose(
         for axis, sign in product(np.flatnonzero(grid.spanned), (-1, 1)):
             end = (sign * across[:, axis]).argmax()
             beyond = sign * across[end, axis] - 0.5
-            if abs(beyond) > T.slack:
+            if abs(beyond) > _SLACK:
                 slope = sign * (motions[:, :3] @ points[end]) @ box.direction[:, axis]
-                excess = (beyond - np.sign(beyond) * T.slack) * box.spacing[axis] * box.shape[axis]
-                curvature += T.face * len(points) * np.outer(slope, slope)
-                force += T.face * len(points) * slope * excess
+                excess = (beyond - np.sign(beyond) * _SLACK) * box.spacing[axis] * box.shape[axis]
+                curvature += _SIDE_WEIGHT * len(points) * np.outer(slope, slope)
+                force += _SIDE_WEIGHT * len(points) * slope * excess
     amounts = np.linalg.solve(curvature + 1e-4 * curvature.trace() / len(motions) * np.eye(len(motions)), force)
-    return pose @ expm(np.tensordot(amounts, motions, 1))
+    return pose @ follow(np.tensordot(amounts, motions, 1))

@@ -4,12 +4,22 @@ import numpy as np
 from scipy.special import xlogy
 
 from ..kernels.jit import Array, as_float32
+from ..kernels.products import multiply
 from ..kernels.sampling import sample
 from ..model.grid import Grid, homogeneous
 from .dictionary import Dictionary
-from .tune import T
 
 _TONES = 8
+_OUTSIDE = 0.4  # the depths that count, in thicknesses
+_INSIDE = 1.1
+_RIM = 0.3
+_POINTS = 500
+_STRETCH = 0.05  # how far off a placement may be, as deviations
+_SHEAR = 0.05
+_SHIFT = 0.046
+_DRAWS = 48
+_ROUNDS = 4
+_PENALTY = 0.004  # in nats, for each squared deviation
 
 
 def _entropy(counts: Array) -> Array:
@@ -25,28 +35,30 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array)
     """
     rng, frame = np.random.default_rng(0), dictionary.frame
     depth = dictionary.mean_shape.reshape(-1) / dictionary.thickness
-    near = np.flatnonzero((depth < T.sout) & (depth > -T.sin))
-    near = near[rng.integers(len(near), size=int(T.sn))]
-    layers = np.digitize(depth[near], (-T.sl, 0, T.sl))
+    near = np.flatnonzero((depth < _OUTSIDE) & (depth > -_INSIDE))
+    near = near[rng.integers(len(near), size=_POINTS)]
+    layers = np.digitize(depth[near], (-_RIM, 0, _RIM))
     points = np.c_[frame.to_physical(np.transpose(np.unravel_index(near, frame.shape))), np.ones(len(near))]
     size = np.ptp(dictionary.outlines[0], axis=0) * frame.spanned + ~frame.spanned
-    deviations = np.c_[(T.sscale * np.eye(3) + T.sshear * (1 - np.eye(3))) * size[:, None] / size, T.sshift * size]
+    deviations = np.c_[(_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3))) * size[:, None] / size, _SHIFT * size]
     deviations *= np.outer(frame.spanned, [*frame.spanned, 1])
     to_index = np.linalg.inv(anchor @ grid.affine)
     tones = np.nanquantile(sample(image[None], as_float32((to_index @ points.T)[:3])), np.arange(1, _TONES) / _TONES)
 
-    mean, spread, count = np.zeros((3, 4)), np.ones((3, 4)), int(T.sc)
-    for _ in range(int(T.sr)):
+    mean, spread, count = np.zeros((3, 4)), np.ones((3, 4)), _DRAWS
+    for _ in range(_ROUNDS):
         noise = rng.standard_normal((count // 2, 3, 4))
         draws = mean + spread * np.concatenate([noise, -noise])
         motions = np.tile(np.eye(4), (len(draws), 1, 1))
         motions[:, :3] += draws * deviations
-        positions = as_float32((to_index @ motions)[:, :3].transpose(1, 0, 2)) @ as_float32(points.T)
+        positions = multiply((to_index @ motions)[:, :3].transpose(1, 0, 2).reshape(-1, 4), points.T)
         values = sample(image[None], positions.reshape(3, -1)).reshape(len(draws), -1)
-        cells = (np.arange(len(draws))[:, None] * 4 + layers) * _TONES + sum((values > tone).view(np.uint8) for tone in as_float32(tones))
+        cells = (np.arange(len(draws))[:, None] * 4 + layers) * _TONES + sum(
+            (values > tone).view(np.uint8) for tone in as_float32(tones)
+        )
         joint = np.bincount(cells[~np.isnan(values)], minlength=len(draws) * 4 * _TONES).reshape(-1, 4, _TONES)
         scores = _entropy(joint.sum(1)) + _entropy(joint.sum(2)) - _entropy(joint)
-        scores -= T.sp * ((draws * (deviations > 0)) ** 2).sum((1, 2))
+        scores -= _PENALTY * ((draws * (deviations > 0)) ** 2).sum((1, 2))
         best = draws[np.argsort(-scores, kind="stable")[: len(draws) // 6]]
         mean, spread = best.mean(0), 0.3 * spread + 0.7 * best.std(0)
     change = mean * deviations

@@ -19,7 +19,7 @@ MOST_EXAMPLES = 1000
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """One id: its `dictionary`, made from the examples numbered `examples`, and the `link` to it from the whole's frame."""
+    """One id: its `dictionary`, from the `examples` with these numbers, and the `link` from the whole's frame."""
 
     dictionary: Dictionary
     examples: Array
@@ -60,7 +60,9 @@ def learn(labels: Sequence[Any], *, names: Sequence[str] | None = None) -> Prior
         if not data.any():
             raise InputError(f"Example {number} is empty. Paint the structure in it, or leave it out.")
         if examples and (grid.spanned != examples[0][1].spanned).any():
-            raise InputError(f"Example {number} is {grid.spanned.sum()}D but the first is not. Use examples of one kind.")
+            raise InputError(
+                f"Example {number} is {grid.spanned.sum()}D but the first is not. Use examples of one kind."
+            )
         region = bounding_region(data != 0, 4)
         examples.append((data[region].astype(np.uint8 if data.dtype == bool else data.dtype), grid.cropped(region)))
 

@@ -82,7 +82,9 @@ class SegmentationStep:
     def labels_on(self, grid: Grid) -> Volume:
         """The labels on any grid in the image's space. Where structures overlap, the one that is deeper in wins."""
         labels = np.zeros(grid.shape, self.dtype)
-        around = grid.region_around(np.concatenate([outline.level_set.grid.corners for outline in self.outlines.values()]))
+        around = grid.region_around(
+            np.concatenate([outline.level_set.grid.corners for outline in self.outlines.values()])
+        )
         if any(side.stop <= side.start for side in around):
             return Volume(labels, grid)
         part, ids = grid.cropped(around), labels[around]
@@ -96,7 +98,9 @@ class SegmentationStep:
         outside = first >= 0
         if self.whole is not None:
             # A voxel of the whole that lies in a narrow gap between two structures goes to the nearer.
-            outside &= (first + second > 3 * self.whole.grid.spacing.max()) | (self._lowest(iter([self.whole]), part).data >= 0)
+            outside &= (first + second > 3 * self.whole.grid.spacing.max()) | (
+                self._lowest(iter([self.whole]), part).data >= 0
+            )
         ids[outside] = 0
         return Volume(labels, grid)
 

@@ -9,16 +9,25 @@ from ..model.grid import Grid
 from .dictionary import Dictionary
 from .placement import Placement
 from .pose import fit_pose, misfits, sample_band, scale_of
-from .tune import T
 from .weights import sparse_weights
 
 _LEAST_SAMPLES = 8
+_TIE = 0.07  # of the pose to where the user put it; a free pose follows leaks
+_GIVE = 0.45
 
 
 class PosedShapes:
     """The prior ``ψ = (Dw)∘T⁻¹``, where T is one affine pose."""
 
-    def __init__(self, dictionary: Dictionary, placement: Placement, pose: Array, grid: Grid, shape_weight: float, sparsity: float) -> None:
+    def __init__(
+        self,
+        dictionary: Dictionary,
+        placement: Placement,
+        pose: Array,
+        grid: Grid,
+        shape_weight: float,
+        sparsity: float,
+    ) -> None:
         self._dictionary, self._placement, self._factors = dictionary, placement, (shape_weight, sparsity)
         self.pose, self.weights = pose, np.full(len(dictionary.shapes), 1 / len(dictionary.shapes))
         scale = scale_of(placement.anchor, grid)
@@ -39,13 +48,13 @@ class PosedShapes:
             misfit = misfits(band, dictionary.shapes, dictionary.frame, self.pose, grid)
             gram = misfit @ misfit.T
             self.weights = sparse_weights(gram, shape_weight, sparsity)
-            self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, T.tie, grid, placement.box)
+            self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, _TIE, grid, placement.box)
         psi = self.on(grid)
         return psi + self._broad_part(phi - psi, phi, grid)
 
     def _broad_part(self, difference: Array, phi: Array, grid: Grid) -> Array:
         """Few examples cannot span every gentle bulge, so the prior gives way to part of any broad difference."""
-        width = T.ew * self.thickness
+        width = self.thickness
         coarse, near = grid.coarsened(width / 1.5), np.maximum(3 - np.abs(phi), 0)
         total, weight = smooth(resize(np.stack([near * difference, near]), coarse.shape), width / coarse.spacing)
-        return resize(np.float32(T.eta) * total / (weight + np.float32(1e-3)), grid.shape)
+        return resize(np.float32(_GIVE) * total / (weight + np.float32(1e-3)), grid.shape)

@@ -1,0 +1,16 @@
+"""The user's choices, as the solver takes them."""
+
+from dataclasses import dataclass
+
+from ..kernels.jit import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    model: str = "deformable"
+    smoothness: float | None = None
+    adaptive: bool = True  # a mixture, not plain SSD
+    raw: bool = False
+    search: bool = True
+    landmarks: Array | None = None  # the fixed and the moving points, as (2, n, 3)
+    max_steps: int | None = None

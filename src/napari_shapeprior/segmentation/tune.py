@@ -1,2 +1,0 @@
-from types import SimpleNamespace
-T = SimpleNamespace(tie=.07,R0=8.,knee=6.,kin=2,kout=4,floor=.065,reach=2.7,cells=12.,csm=1.2,kappa=.09,bw=.05,clip=3.,sep=.7,lam=.3,tau0=.9,tp=1.65,beta=.7,ek=.53,g0=.26,eta=.45,ew=1.,steps=3.,dt=1.35,it0=10.,it1=10.,it2=10.,tol=.008,pre=.42,lb=2.2,sout=.4,sin=1.1,sn=500.,sl=.3,sscale=.05,sshear=.05,sshift=.046,sc=48.,sr=4.,sp=.004,face=.28,slack=.04,rin=1.,stab=4.,bmax=3.)

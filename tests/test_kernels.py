@@ -128,3 +128,9 @@ def test_redistancing_keeps_the_contour(shape):
     result = levelset.redistance(steep, np.ones(3), 30)
     assert ((result < 0) == ellipse(shape, [10.3] * 3)).all()
     assert np.abs(result - exact)[np.abs(exact) < 3].max() < 0.3
+
+
+def test_a_sample_reaches_every_column(shape):
+    columns = np.indices(shape)[-1].ravel()
+    step = sampling.sampling_step(columns.size * shape[-1], columns.size)
+    assert len(set(np.tile(columns, shape[-1])[::step])) > 0.9 * shape[-1]

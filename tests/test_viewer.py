@@ -11,10 +11,12 @@ from napari.utils.notifications import notification_manager
 from npe2 import PluginManifest
 from phantoms import ellipse, overlap, phantom
 from qtpy.QtCore import Qt, QThreadPool, QTimer
+from test_learning import case
 
 import napari_shapeprior as sp
 from napari_shapeprior.plugin import demo, register_jobs
 from napari_shapeprior.plugin.layers import transform_of
+from napari_shapeprior.plugin.shelf import shelf
 from napari_shapeprior.samples import occluded_structure
 
 PLUGIN = "napari-shapeprior"
@@ -341,3 +343,45 @@ def test_scans_open_with_their_geometry(viewer, tmp_path):
     assert [(layer.name, type(layer).__name__) for layer in (scan, mask)] == [("scan", "Image"), ("mask", "Labels")]
     np.testing.assert_allclose(scan.data_to_world((1, 2, 3)), (3, -1, 1.5))
     assert same_place(scan, mask)
+
+
+def test_learning_from_folders_and_layers_then_segmenting_unaided(viewer, qtbot, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "prior", None)
+    for seed in range(3):
+        for folder, name, array in zip(("images", "labels"), (f"c{seed}_0000", f"c{seed}"), case(seed), strict=True):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            sp.write(tmp_path / folder / f"{name}.nrrd", array)
+    learn, segment = dock(viewer, "Learn shape prior"), dock(viewer, SEGMENT)
+
+    def rows():
+        qtbot.waitUntil(lambda: not learn.runner.running, timeout=120_000)
+        items = map(learn.table.topLevelItem, range(learn.table.topLevelItemCount()))
+        return {item.text(0): item.text(1) for item in items}
+
+    learn.add_folders(tmp_path / "labels", tmp_path / "images")
+    assert rows() == dict.fromkeys(["c0", "c1", "c2"], "–")
+    image, labels = case(3)
+    look = {"features": {"index": [7], "name": ["left"]}, "colormap": {None: "gray", 7: "red"}}
+    learn.image.value, learn.labels.value = viewer.add_image(image), viewer.add_labels(labels, name="mine", **look)
+    learn.add_button.click()
+    assert list(rows()) == ["c0", "c1", "c2", "mine"]
+    learn.table.topLevelItem(1).setSelected(True)
+    learn.remove_button.click()
+    assert list(rows()) == ["c0", "c2", "mine"]
+    run(learn)
+    scores = list(rows().values())
+    assert min(map(float, scores)) > 0.85
+    learn.save(tmp_path / "a.shapeprior")
+    rows()
+    learn.open(tmp_path / "a.shapeprior")
+    assert list(rows().values()) == scores
+
+    image, truth = case(9)
+    segment.image.value = viewer.add_image(image, name="new")
+    run(segment)
+    result = viewer.layers["new outline"]
+    assert min(sp.dice(result.data, truth).values()) > 0.9
+    assert (result.get_color(7).tolist(), result.features["name"].tolist()) == ([1, 0, 0, 1], ["left"])
+    assert "uncertainty" in shown(viewer)
+    assert ("deformation grid" in shown(viewer)) == shelf.prior.atlas.deform
+    assert "Confidence" in segment.status.text()

@@ -6,6 +6,9 @@ contributions:
     - id: napari-shapeprior.segment
       title: Segment with shape prior
       python_name: napari_shapeprior.plugin.segment_widget:SegmentWidget
+    - id: napari-shapeprior.learn
+      title: Learn shape prior
+      python_name: napari_shapeprior.plugin.learn_widget:LearnWidget
     - id: napari-shapeprior.register
       title: Register
       python_name: napari_shapeprior.plugin.register_widget:RegisterWidget
@@ -27,6 +30,8 @@ contributions:
   widgets:
     - command: napari-shapeprior.segment
       display_name: Segment with shape prior
+    - command: napari-shapeprior.learn
+      display_name: Learn shape prior
     - command: napari-shapeprior.register
       display_name: Register
     - command: napari-shapeprior.apply
@@ -34,6 +39,7 @@ contributions:
   menus:
     napari/layers/segment:
       - command: napari-shapeprior.segment
+      - command: napari-shapeprior.learn
     napari/layers/register:
       - command: napari-shapeprior.register
       - command: napari-shapeprior.apply

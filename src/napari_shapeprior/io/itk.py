@@ -7,7 +7,8 @@ import SimpleITK as sitk
 
 from ..model.errors import InputError
 from ..model.grid import Grid, homogeneous
-from ..model.volume import Volume, check_size
+from ..model.volume import Volume, as_labels, check_size
+from .segments import segment_header, segments_in
 
 
 def grid_of(header: sitk.Image | sitk.ImageFileReader, unit: str | None = "mm") -> Grid:
@@ -38,7 +39,7 @@ def _read(path: Path) -> sitk.Image:
 
 def read_scan(path: Path) -> Volume:
     image = _read(path)
-    return Volume(sitk.GetArrayFromImage(image), grid_of(image))
+    return Volume(sitk.GetArrayFromImage(image), grid_of(image), segments_in(image))
 
 
 def read_picture(path: Path) -> Volume:
@@ -49,6 +50,14 @@ def read_picture(path: Path) -> Volume:
 def write_scan(path: Path, volume: Volume) -> None:
     # Labels shrink a hundredfold for little time; floats hardly shrink at all.
     sitk.WriteImage(to_itk(volume), str(path), useCompression=volume.data.dtype.kind != "f", compressionLevel=1)
+
+
+def write_segmentation(path: Path, volume: Volume) -> None:
+    labels = as_labels(volume, "image for a .seg.nrrd file")
+    image = to_itk(labels)
+    for key, value in segment_header(labels).items():
+        image.SetMetaData(key, value)
+    sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
 
 
 def write_png(path: Path, volume: Volume) -> None:

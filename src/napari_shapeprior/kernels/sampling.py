@@ -4,6 +4,8 @@ A position more than half a voxel past the edge is outside; nearer than that, th
 voxel nothing is outside. The kernels check no bounds: `_locate` clamps every position, NaN included.
 """
 
+import math
+
 import numpy as np
 
 from .jit import Array, as_float32, kernel
@@ -173,3 +175,13 @@ def sample_labels(labels: Array, positions: Array) -> Array:
     out = np.empty(positions.shape[1], bits.dtype)
     _vote(bits, np.array(positions, np.float32, order="C"), out)
     return out.view(labels.dtype)
+
+
+def sampling_step(size: int, count: int) -> int:
+    """A step through a flat array that gives about `count` values. It shares no factor with any side, so it cannot
+    keep landing in one row or column.
+    """
+    step = max(size // count, 1)
+    while math.gcd(step, size) > 1:
+        step += 1
+    return step

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Array
+from ..kernels.sampling import sampling_step
 from .errors import InputError
 from .grid import Grid
 from .transform import Transform
@@ -38,7 +39,7 @@ def intensities(image: Volume, name: str, mask: Array | None = None) -> tuple[Ar
         where = "" if mask is None else " inside its mask"
         raise InputError(f"The {name} is blank{where}: it has fewer than two values. Choose an image with contrast.")
 
-    some = values.flat[:: values.size // _SAMPLES | 1].astype(float)
+    some = values.flat[:: sampling_step(values.size, _SAMPLES)].astype(float)
     # Background is often one value that fills most of the image, and says nothing about the range of the rest.
     middle = np.median(some)
     some = np.r_[middle, some[some != middle]]

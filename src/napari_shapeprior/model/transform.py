@@ -184,4 +184,5 @@ class Transform:
             )
         locate, dtype = self.locator(grid, source.grid), source.data.dtype.newbyteorder("=")
         channels, lazy = source.data.shape[ndim:], hasattr(source.data, "__dask_graph__")
-        return Volume(by_blocks(lambda region: read(locate(indices(region))), grid, dtype, channels, lazy), grid)
+        data = by_blocks(lambda region: read(locate(indices(region))), grid, dtype, channels, lazy)
+        return Volume(data, grid, source.segments)

@@ -1,7 +1,7 @@
 """An array with its place in physical space."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -26,15 +26,24 @@ def check_size(shape: Sequence[int], channels: int) -> None:
         raise InputError(f"The image has {channels} channels. Pick from 1 to {MOST_CHANNELS} of them.")
 
 
+@dataclass(frozen=True)
+class Segment:
+    """What an id of a label image stands for. `colour` is red, green and blue, from 0 to 1."""
+
+    name: str
+    colour: tuple[float, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Volume:
     """A 2D or 3D image. `data` has the grid's shape, and then one more axis if it has channels.
 
-    `data` may be lazy (dask, zarr): only what a job needs is read.
+    `data` may be lazy (dask, zarr): only what a job needs is read. `segments` describes a label image's ids.
     """
 
     data: Any = field(repr=False)
     grid: Grid
+    segments: Mapping[int, Segment] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         shape = tuple(self.data.shape)
@@ -78,10 +87,10 @@ class Volume:
         return np.array(self.data, dtype, copy=copy)
 
     def cropped(self, region: Region) -> Self:
-        return type(self)(self.data[region], self.grid.cropped(region))
+        return type(self)(self.data[region], self.grid.cropped(region), self.segments)
 
     def in_unit(self, unit: str | None) -> Self:
-        return type(self)(self.data, self.grid.in_unit(unit))
+        return type(self)(self.data, self.grid.in_unit(unit), self.segments)
 
     def loaded(self) -> Array:
         """The data in memory, refused beforehand if it is past the limits."""
@@ -125,4 +134,4 @@ def as_labels(labels: Any, name: str, home: Grid | None = None) -> Volume:
         if not np.isfinite(data).all() or (data != np.rint(data)).any():
             raise InputError(f"The {name} holds values that are not whole numbers. Threshold it, or pass labels.")
         data = data.astype(np.result_type(*(np.min_scalar_type(int(end)) for end in (data.min(), data.max()))))
-    return Volume(data.astype(data.dtype.newbyteorder("="), copy=False), volume.grid)
+    return Volume(data.astype(data.dtype.newbyteorder("="), copy=False), volume.grid, volume.segments)

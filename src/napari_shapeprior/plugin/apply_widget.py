@@ -34,12 +34,11 @@ class ApplyWidget(Panel):
             choices=["moving to fixed", "fixed to moving"],
             tooltip="Which image the layer belongs to now, and where it goes.",
         )
-        self.save = widgets.PushButton(
-            text="Save the transform…", tooltip="As a displacement field that ITK and Slicer read."
+        self.save = self.button(
+            "Save the transform…", "As a displacement field in ITK's convention.", self._ask_and_save
         )
-        self.lay_out([self.transform, self.file, self.layer, self.direction, self.save])
+        self.lay_out([self.transform, self.file, self.layer, self.direction], rows=[[self.save]])
         self.file.changed.connect(self.update_buttons)
-        self.save.changed.connect(self._ask_and_save)
 
     def preselect(self) -> None:
         if self.transform.value is None:
@@ -52,7 +51,7 @@ class ApplyWidget(Panel):
 
     def update_buttons(self) -> None:
         super().update_buttons()
-        self.save.enabled = self.transform.value is not None and not self.runner.running
+        self.save.setEnabled(self.transform.value is not None and not self.runner.running)
 
     def job(self) -> Job:
         if problem := self.missing():

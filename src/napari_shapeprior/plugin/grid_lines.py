@@ -41,3 +41,8 @@ def grid_lines(transform: Transform, plane: tuple[int, int] | None) -> Array:
     return np.concatenate(
         [np.stack([line[:, :-1], np.diff(line, axis=1)], 2).reshape(-1, 2, grid.ndim) for line in lines]
     )
+
+
+def prepare_grid_lines(transform: Transform) -> None:
+    """Call this in the worker, so that what `grid_lines` needs is not compiled in the window's thread."""
+    grid_lines(transform, None if transform.fixed.ndim == 2 else (0, 0))

@@ -1,5 +1,6 @@
 """From napari's layers to volumes, and where results must sit to overlay them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import MILLIMETRES, Grid, homogeneous, map_points
 from ..model.transform import Transform
-from ..model.volume import Volume
+from ..model.volume import Segment, Volume
 
 TRANSFORM_KEY = "shapeprior_transform"  # in the metadata of a registered layer
 _LARGEST_LEVEL = 2**28  # voxels; a multiscale layer is read at its finest level that has no more
@@ -127,7 +128,20 @@ def read_layer(layer: Any, position: Position, most_axes: int = 3) -> Source:
 
 
 def read_labels(layer: Any, position: Position, most_axes: int = 3) -> Volume:
-    return read_layer(layer, position, most_axes).volume
+    """With the names in the layer's features, and the colours that it shows, if it has its own."""
+    volume, table, colours = read_layer(layer, position, most_axes).volume, layer.features, layer.colormap
+    names = dict(zip(table["index"], table["name"], strict=True)) if {"index", "name"} <= set(table.columns) else {}
+    ids = {*names, *getattr(colours, "color_dict", ())} - {None, 0}
+    segments = {int(n): Segment(str(names.get(n, n)), tuple(colours.map(n)[:3].tolist())) for n in ids}
+    return Volume(volume.data, volume.grid, segments)
+
+
+def look_of_segments(segments: Mapping[int, Segment]) -> dict[str, Any]:
+    """The reverse: the options that give a Labels layer these names and colours."""
+    if not segments:
+        return {}
+    colours = {None: (0.5, 0.5, 0.5), 0: (0, 0, 0, 0)} | {label: segment.colour for label, segment in segments.items()}
+    return {"colormap": colours, "features": {"index": list(segments), "name": [s.name for s in segments.values()]}}
 
 
 def read_series(layer: Any, position: Position) -> SeriesSource:

@@ -38,7 +38,7 @@ def _form(controls: Sequence[Any]) -> QWidget:
     rows = QFormLayout(form)
     rows.setContentsMargins(0, 0, 0, 0)
     for control in controls:
-        rows.addRow("" if isinstance(control, widgets.PushButton) else control.label, control.native)
+        rows.addRow("" if isinstance(control, widgets.CheckBox) else control.label, control.native)
     return form
 
 
@@ -52,9 +52,9 @@ class Panel(QWidget):
         self.result: Any = None
         self._choosers: list[Any] = []
         self._inputs: list[Any] = []
-        self._listening = False
-        self.run_button, self.stop_button = QPushButton("Run"), QPushButton("Stop")
-        self.stop_button.setToolTip("End the run and discard what it has found.")
+        self._listening = self._started = False
+        self.run_button = self.button("Run", "", lambda: self.attempt(self.job))
+        self.stop_button = self.button("Stop", "End the run and discard what it has found.", self.stop)
         self.progress, self.status = QProgressBar(), QLabel()
         self.status.setTextFormat(Qt.TextFormat.PlainText)
         self.status.setWordWrap(True)
@@ -62,8 +62,6 @@ class Panel(QWidget):
         self.runner.advanced.connect(self.draw)
         self.runner.succeeded.connect(self._succeed)
         self.runner.failed.connect(self._fail)
-        self.run_button.clicked.connect(self.run)
-        self.stop_button.clicked.connect(self.stop)
 
     def job(self) -> Job:
         """Read the form and the layers now; the job that is returned runs in the worker."""
@@ -89,16 +87,23 @@ class Panel(QWidget):
         self._choosers.append(chooser)
         return chooser
 
-    def lay_out(self, main: list[Any], rare: Sequence[Any] = ()) -> None:
-        layout, buttons = QVBoxLayout(self), QHBoxLayout()
+    def button(self, text: str, tooltip: str, action: Callable[[], None]) -> QPushButton:
+        button = QPushButton(text)
+        button.setToolTip(tooltip)
+        button.clicked.connect(lambda: action())
+        return button
+
+    def lay_out(self, main: list[Any], rare: Sequence[Any] = (), rows: Sequence[Sequence[QWidget]] = ()) -> None:
+        layout = QVBoxLayout(self)
         layout.addWidget(_form(main))
         if rare:
             self.more = QCollapsible("More options…", collapsedIcon=QIcon(), expandedIcon=QIcon())
             self.more.addWidget(_form(rare))
             layout.addWidget(self.more)
-        buttons.addWidget(self.run_button, 2)
-        buttons.addWidget(self.stop_button, 1)
-        layout.addLayout(buttons)
+        for row in *rows, (self.run_button, self.stop_button):
+            layout.addLayout(side_by_side := QHBoxLayout())
+            for widget in row:
+                side_by_side.addWidget(widget)
         layout.addWidget(self.progress)
         layout.addWidget(self.status)
         layout.addStretch()
@@ -126,9 +131,9 @@ class Panel(QWidget):
             self.listen(self.parent() is not None)
         return super().event(event)
 
-    def run(self) -> None:
+    def attempt(self, prepare: Callable[[], Job]) -> None:
         try:
-            job = self.job()
+            job = prepare()
         except InputError as error:
             self._fail(str(error))
         else:
@@ -143,6 +148,7 @@ class Panel(QWidget):
         self.progress.setRange(0, 0)
         self.status.setText("Starting. The first run after installing also compiles the solver.")
         self.runner.start(job)
+        self._started = True
         self.update_buttons()
 
     def stop(self) -> None:
@@ -162,7 +168,7 @@ class Panel(QWidget):
             self.live.show(role, picture)
 
     def _succeed(self, frame: Frame) -> None:
-        self._inputs = []
+        self._inputs, self._started = [], False
         self.result = frame.outcome
         for picture in frame.results:
             self.live.keep(picture)
@@ -171,13 +177,13 @@ class Panel(QWidget):
         self._on_layers_changed()
 
     def _fail(self, message: str) -> None:
-        self._abandon(message) if self._inputs else self.status.setText(message)
+        self._abandon(message) if self._started else self.status.setText(message)
         # napari's notification guesses whether its text is markup, and names come from the user.
         show_error(html.escape(message, quote=False) if "<" in message else message)
 
     def _abandon(self, status: str) -> None:
         self.runner.cancel()
-        self._inputs = []
+        self._inputs, self._started = [], False
         self.clear()
         self.live.tidy()
         self.progress.setRange(0, 100)

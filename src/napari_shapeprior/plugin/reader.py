@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..io.files import read
+from ..io.files import case_name, read
 from ..model.volume import Volume
-from .layers import placement_of
+from .layers import look_of_segments, placement_of
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -25,8 +25,8 @@ def _looks_like_labels(volume: Volume) -> bool:
 def as_layer(volume: Volume, name: str) -> LayerData:
     grid = volume.grid
     options = placement_of(grid) | {"name": name}
-    if _looks_like_labels(volume):
-        return volume.data, options, "labels"
+    if (volume.segments and not volume.has_channels) or _looks_like_labels(volume):
+        return volume.data, options | look_of_segments(volume.segments), "labels"
     if volume.has_channels and not (volume.data.shape[-1] in (3, 4) and volume.data.dtype == np.uint8):
         return volume.data, options | {"channel_axis": grid.ndim}, "image"
     return volume.data, options | {"rgb": volume.has_channels}, "image"
@@ -34,7 +34,7 @@ def as_layer(volume: Volume, name: str) -> LayerData:
 
 def _read_layers(paths: str | list[str]) -> list[LayerData]:
     files = map(Path, [paths] if isinstance(paths, str) else paths)
-    return [as_layer(read(file), Path(file.name.removesuffix(".gz")).stem) for file in files]
+    return [as_layer(read(file), case_name(file) or file.name) for file in files]
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]]:

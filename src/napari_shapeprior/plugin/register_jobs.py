@@ -12,7 +12,7 @@ from ..model.volume import Volume
 from ..registration.api import RegisterOptions, iter_register
 from ..registration.result import Registration, RegistrationStep
 from ..registration.series import Series, iter_register_series
-from .grid_lines import grid_lines
+from .grid_lines import prepare_grid_lines
 from .layers import TRANSFORM_KEY, SeriesSource, Source
 from .live import RESULT, Picture
 from .on_demand import OnDemand
@@ -45,7 +45,7 @@ def pair_job(fixed: Source, moving: Source, options: RegisterOptions) -> Iterato
             weights = OnDemand(grid, np.float32, partial(_large_residuals, step))
             live["weights"] = Picture("image", "weighting function", weights, fixed.placement | _GLOW)
         if number == 0:
-            grid_lines(step.transform, None if grid.ndim == 2 else (0, 0))  # compiles here, not in the window's thread
+            prepare_grid_lines(step.transform)
         if isinstance(step, Registration):
             del live[RESULT]
             metadata = {TRANSFORM_KEY: step.transform}

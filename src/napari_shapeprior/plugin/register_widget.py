@@ -1,7 +1,6 @@
 """The Register widget."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,34 +8,24 @@ from magicgui import widgets
 from napari import layers as kinds
 
 from ..model.errors import InputError
-from ..model.transform import Transform
 from ..registration.api import MODELS, SMOOTHNESS_RANGE, RegisterOptions
 from .comparison import VIEWS, Comparison
-from .grid_lines import displayed_plane, grid_lines
+from .grid_panel import GridPanel
 from .layers import Source, read_labels, read_layer, read_points, read_series, transform_of
-from .live import Picture
-from .panel import Frame, Job, Panel
+from .panel import Frame, Job
 from .register_jobs import pair_job, series_job
 
 _JOBS = {"two images": None, "series, to one frame": "reference", "series, frame to frame": "neighbour"}
-
-
-@dataclass(frozen=True, eq=False)
-class _Shown:
-    layer: Any
-    fixed: Source
-    moving: Source
 
 
 def _is(kind: type) -> Callable[[Any], bool]:
     return lambda layer: isinstance(layer, kind)
 
 
-class RegisterWidget(Panel):
+class RegisterWidget(GridPanel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self._shown: _Shown | None = None
-        self._transform: Transform | None = None
+        self._pair: tuple[Source, Source] | None = None
         choose, image, labels, points = self.layer_chooser, _is(kinds.Image), _is(kinds.Labels), _is(kinds.Points)
         self.fixed = choose("Fixed", "The image that stays still.", image)
         self.moving = choose("Moving", "The image, or the series, to bring into line.", image)
@@ -94,12 +83,6 @@ class RegisterWidget(Panel):
         self.model.changed.connect(self._offer_what_applies)
         self.series.changed.connect(self._offer_what_applies)
 
-    def subscriptions(self) -> list[tuple[Any, Callable[..., None]]]:
-        events = self.viewer.dims.events
-        return super().subscriptions() + [
-            (event, self._show_grid) for event in (events.point, events.order, events.ndisplay)
-        ]
-
     def preselect(self) -> None:
         for chooser, other in (self.fixed, self.moving), (self.moving, self.fixed):
             if chooser.value is None:
@@ -118,7 +101,7 @@ class RegisterWidget(Panel):
     def job(self) -> Job:
         if problem := self.missing():
             raise InputError(problem)
-        position, self._transform, self._shown = self.viewer.dims.point, None, None
+        position, self._pair = self.viewer.dims.point, None
         smoothness = max(self.smoothness.value, SMOOTHNESS_RANGE[0]) if self.smoothness.value else None
         options = RegisterOptions(
             model=self.model.value, smoothness=smoothness, data_term=self.data_term.value, features=self.features.value
@@ -142,37 +125,19 @@ class RegisterWidget(Panel):
             )
         if self.initial.value is not None:
             options["initial"] = transform_of(self.initial.value)
-        self._shown = _Shown(self.fixed.value, fixed, moving)
+        self._pair = fixed, moving
+        self.draw_grids_on(self.fixed.value, fixed)
         return partial(pair_job, fixed, moving, options)
 
     def draw(self, frame: Frame) -> None:
         super().draw(frame)
-        self._transform = frame.transform
-        self._show_grid()
         if frame.results:
             self._show_view()
 
-    def clear(self) -> None:
-        self._transform = None
-        super().clear()
-
-    def _show_grid(self, _: Any = None) -> None:
-        if self._transform is None or self._shown is None or self._transform.matrix is not None:
-            return
-        fixed = self._shown.fixed
-        plane = displayed_plane(self.viewer, self._shown.layer, fixed.volume.grid.ndim)
-        if plane is not None and fixed.level:
-            plane = plane[0], plane[1] * fixed.volume.grid.shape[plane[0]] // self._shown.layer.data.shape[plane[0] - 3]
-        width = max(fixed.volume.grid.shape) / 500
-        look = {"vector_style": "line", "edge_color": "cyan", "edge_width": width, "opacity": 0.6}
-        self.live.show(
-            "grid", Picture("vectors", "deformation grid", grid_lines(self._transform, plane), fixed.placement | look)
-        )
-
     def _show_view(self) -> None:
         self.live.retire("view", tidy=not self.runner.running)
-        if self.view.value in VIEWS and self._shown is not None and self.result is not None:
-            comparison = Comparison(self._shown.fixed, self._shown.moving, self.result.transform)
+        if self.view.value in VIEWS and self._pair is not None and self.result is not None:
+            comparison = Comparison(*self._pair, self.result.transform)
             self.live.show("view", VIEWS[self.view.value](comparison))
 
     def _offer_what_applies(self) -> None:

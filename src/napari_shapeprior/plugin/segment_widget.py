@@ -1,45 +1,37 @@
 """The Segment with shape prior widget."""
 
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from magicgui import widgets
 from napari import layers as kinds
-from napari.utils.colormaps import Colormap
 
-from ..kernels.jit import Array
 from ..model.errors import InputError
-from ..model.grid import Grid
-from ..model.volume import Volume
-from ..segmentation.api import SegmentOptions, iter_segment
-from ..segmentation.prior import learn
-from ..segmentation.result import Segmentation, SegmentationStep
+from ..segmentation.api import SegmentOptions
+from ..segmentation.prior import Prior
 from ..segmentation.weights import SPARSITY
-from .layers import Source, read_box, read_labels, read_layer
-from .live import RESULT, Picture, is_result
-from .on_demand import OnDemand
-from .panel import Frame, Job, Panel
+from .grid_panel import GridPanel
+from .layers import read_box, read_labels, read_layer, read_points
+from .live import is_result
+from .panel import Job
+from .segment_jobs import segment_job
+from .shelf import shelf
 
-_REACH = 8  # voxels of distance that the colours span, on each side
-_LEVEL_SET = Colormap(
-    [[0, 0.3, 1, 0], [0, 0.5, 1, 0.4], [1, 0.6, 0, 0.4], [1, 0.5, 0, 0]],
-    controls=[0, 0.49, 0.51, 1],
-    name="level set",
-)
-_PRIOR = Colormap(
-    [[0, 1, 0, 0], [0, 1, 0, 0], [0, 1, 0, 1], [0, 1, 0, 0], [0, 1, 0, 0]],
-    controls=[0, 0.45, 0.5, 0.55, 1],
-    name="prior",
-)
+_FROM_LAYERS, _LEARNED = "Labels layers", "the learned prior"
 
 
-class SegmentWidget(Panel):
+class SegmentWidget(GridPanel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         choose = self.layer_chooser
         self.image = choose("Image", "The image to outline.", lambda layer: isinstance(layer, kinds.Image))
+        self.source = widgets.ComboBox(
+            label="Shapes from",
+            choices=[_FROM_LAYERS, _LEARNED],
+            value=_FROM_LAYERS if shelf.prior is None else _LEARNED,
+            tooltip="Masks in this viewer, or the prior in the Learn shape prior widget.",
+        )
         self.examples = choose(
             "Examples",
             "Labels layers with the structure in other images. Ctrl-click to choose several.",
@@ -49,8 +41,8 @@ class SegmentWidget(Panel):
         self.place = choose(
             "Box or start",
             "A Shapes layer with a rectangle around the structure (in 3D, on its first and last slice), "
-            "or a Labels layer with a rough mask.",
-            lambda layer: isinstance(layer, kinds.Shapes | kinds.Labels),
+            "a Labels layer with a rough mask, or a Points layer with a click inside.",
+            lambda layer: isinstance(layer, kinds.Shapes | kinds.Labels | kinds.Points),
         )
         factor = partial(widgets.FloatSpinBox, max=100, step=0.1)
         self.shape_weight = factor(
@@ -63,88 +55,71 @@ class SegmentWidget(Panel):
             value=1, label="Smoothness", tooltip="β, as a factor: the cost of the contour's length."
         )
         self._seen: list[Any] = []
-        self.lay_out([self.image, self.examples, self.place], [self.shape_weight, self.sparsity, self.smoothness])
+        self.lay_out(
+            [self.image, self.source, self.examples, self.place], [self.shape_weight, self.sparsity, self.smoothness]
+        )
         self.examples.max_height = 130
+        self.source.changed.connect(self.update_buttons)
+
+    def subscriptions(self) -> list[tuple[Any, Any]]:
+        return [*super().subscriptions(), (shelf.changed, self._on_new_prior)]
+
+    def _on_new_prior(self) -> None:
+        self.source.value = _FROM_LAYERS if shelf.prior is None else _LEARNED
+        self.update_buttons()
+
+    def update_buttons(self) -> None:
+        self.examples.enabled = self.source.value == _FROM_LAYERS
+        super().update_buttons()
 
     def preselect(self) -> None:
         if self.image.value is None:
             self.image.value = self.image.choices[-1]
+        # Only layers that have just arrived are chosen for the user, so that a choice of none lasts.
+        fresh = [layer for layer in self.place.choices if layer is not None and layer not in self._seen]
+        self._seen = list(self.place.choices)
         if self.place.value is None:
-            self.place.value = next(
-                (layer for layer in self.place.choices[::-1] if isinstance(layer, kinds.Shapes)), None
-            )
+            self.place.value = next((layer for layer in fresh[::-1] if not isinstance(layer, kinds.Labels)), None)
         # Labels that arrive filled in are likely examples. Empty ones are for painting, and results are ours.
-        fresh = [layer for layer in self.examples.choices if layer not in self._seen]
-        self._seen = list(self.examples.choices)
-        fresh = [layer for layer in fresh if not is_result(layer) and _has_labels(layer)]
-        if fresh:
-            self.examples.value = [*self.examples.value, *fresh]
+        if masks := [layer for layer in fresh if isinstance(layer, kinds.Labels) and _is_example(layer)]:
+            self.examples.value = [*self.examples.value, *masks]
+
+    def _prior(self) -> Prior | None:
+        return shelf.prior if self.source.value == _LEARNED else None
 
     def _chosen_examples(self) -> list[Any]:
         return [layer for layer in self.examples.value if layer != self.place.value]
 
     def missing(self) -> str:
+        prior = self._prior()
         if self.image.value is None:
             return "Open an image."
-        if not self._chosen_examples():
+        if prior is None and self.source.value == _LEARNED:
+            return "Add examples in Plugins > Shape prior > Learn shape prior."
+        if prior is None and not self._chosen_examples():
             return "Choose one or more Labels layers as examples."
-        return "Add a Shapes layer and draw a box, or choose a rough mask." if self.place.value is None else ""
+        if self.place.value is None and not (prior is not None and prior.has_images):
+            return "Add a Shapes layer and draw a box, or a Points layer and click inside."
+        return ""
 
     def job(self) -> Job:
         if problem := self.missing():
             raise InputError(problem)
-        position = self.viewer.dims.point
+        position, place, prior = self.viewer.dims.point, self.place.value, self._prior()
         source = read_layer(self.image.value, position)
-        examples = {layer.name: read_labels(layer, position) for layer in self._chosen_examples()}
         options = SegmentOptions(
             shape_weight=self.shape_weight.value, sparsity=self.sparsity.value, smoothness=self.smoothness.value
         )
-        if isinstance(self.place.value, kinds.Shapes):
-            options["box"] = read_box(self.place.value, source.volume.grid)
-        else:
-            options["start"] = read_labels(self.place.value, position)
-        return partial(_job, source, examples, options)
+        if isinstance(place, kinds.Shapes):
+            options["box"] = read_box(place, source.volume.grid)
+        elif isinstance(place, kinds.Points):
+            options["include"] = read_points(place, source.volume.grid)
+        elif place is not None:
+            options["start"] = read_labels(place, position)
+        self.draw_grids_on(self.image.value, source)
+        examples = prior or {layer.name: read_labels(layer, position) for layer in self._chosen_examples()}
+        return partial(segment_job, source, examples, options)
 
 
-def _has_labels(layer: Any) -> bool:
-    return not isinstance(layer.data, np.ndarray) or bool(layer.data.any())
-
-
-def _distances(source: Source, name: str, on: Callable[[Grid], Volume], colours: Colormap) -> Picture:
-    grid = source.volume.grid
-    reach = _REACH * grid.finest
-
-    def render(part: Grid) -> Array:
-        return on(part).data.clip(-reach, reach)
-
-    look = {"colormap": colours, "contrast_limits": (-reach, reach), "interpolation2d": "linear"}
-    return Picture("image", name, OnDemand(grid, np.float32, render), source.placement | look)
-
-
-def _live(source: Source, step: SegmentationStep) -> dict[str, Picture]:
-    return {
-        "level set": _distances(source, "level set", step.level_set_on, _LEVEL_SET),
-        "prior": _distances(source, "shape prior", step.prior_on, _PRIOR),
-    }
-
-
-def _job(source: Source, examples: dict[str, Volume], options: SegmentOptions) -> Iterator[Frame]:
-    yield Frame(0, "Learning the shapes. The first run after installing also compiles the solver.")
-    grid = source.volume.grid
-    for step in iter_segment(source.volume, learn(list(examples.values()), names=list(examples)), **options):
-        if isinstance(step, Segmentation):
-            used = sorted(zip(step.weights, examples, strict=True), reverse=True)
-            shares = ", ".join(f"{name} ({weight:.0%})" for weight, name in used[:5] if weight >= 0.005)
-            filled = {"contour": 0, "opacity": 0.5}
-            result = Picture("labels", f"{source.name} outline", step.labels.data, source.placement, filled)
-            yield Frame(
-                1,
-                f"Done. Energy {step.energy:.2f}. Mixed from {shares}.{source.note}",
-                _live(source, step),
-                [result],
-                step,
-            )
-        else:
-            labels = OnDemand(grid, step.dtype, step.labels_on)
-            contour = Picture("labels", "contour", labels, source.placement, {"contour": 1, "opacity": 1})
-            yield Frame(step.progress, f"Energy {step.energy:.2f}.", _live(source, step) | {RESULT: contour})
+def _is_example(layer: Any) -> bool:
+    return not is_result(layer) and (not isinstance(layer.data, np.ndarray) or bool(layer.data.any()))

@@ -89,7 +89,7 @@ def iter_register(
     features
         "local" compares locally normalised intensities and edges; "raw" compares the intensities as they are.
     max_steps
-        The limit of deformable steps at each level. By default it is smaller at finer levels.
+        The limit of steps at each level. By default it is smaller at finer levels.
     channel_axis
         The axis of bare arrays that holds channels.
     """
@@ -129,7 +129,7 @@ def iter_register(
     if points is not None:
         points[1, :, -fixed.grid.ndim :] = before.apply_points(points[1, :, -fixed.grid.ndim :])
     settings = Settings(
-        model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps
+        model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps=max_steps
     )
     solver = Solver(_picture(still, "fixed image"), _picture(other, "moving image"), settings)
     del still, other

@@ -1,15 +1,20 @@
 """What the two images are compared on."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..kernels.contrast import blur, edge_strength, map_tones, normalise_locally
 from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
+from ..kernels.sampling import sampling_step
 from ..model.grid import Grid, bounding_region
+
+Result = TypeVar("Result")
 
 _MARGIN = 0.12  # of the content's size, kept when a flat border is trimmed
 _TONES, _TONE_RANGE = 96, (-0.25, 1.25)
@@ -45,11 +50,22 @@ class Picture:
 
     values: Array = field(repr=False)
     grid: Grid
+    _memory: dict[object, Any] | None = field(default=None, repr=False)
+
+    def remembering(self) -> "Picture":
+        """One that keeps its levels and features, for when many images are registered to it."""
+        return replace(self, _memory={})
+
+    def _recall(self, key: object, compute: Callable[[], Result]) -> Result:
+        if self._memory is None:
+            return compute()
+        return self._memory[key] if key in self._memory else self._memory.setdefault(key, compute())
 
     def resized(self, grid: Grid) -> "Picture":
         if grid.shape == self.grid.shape:
             return self
-        return Picture(skipping_nan(lambda part: resize(part, grid.shape), self.values), grid)
+        shrink, memory = partial(resize, shape=grid.shape), None if self._memory is None else dict[object, Any]()
+        return self._recall(grid.shape, lambda: Picture(skipping_nan(shrink, self.values), grid, memory))
 
     def trimmed(self) -> "Picture":
         """Without a missing or perfectly flat border, which says nothing, but for a margin."""
@@ -72,6 +88,9 @@ class Picture:
         return self.values[0] if len(self.values) == 1 else self.values.mean(0)
 
     def feature(self, kind: Feature) -> Array:
+        return self._recall(kind, partial(self._feature, kind))
+
+    def _feature(self, kind: Feature) -> Array:
         if kind.of_edges:
             source = edge_strength(self.values, self.grid.voxel)
         elif kind is Feature.DETAIL:
@@ -90,7 +109,7 @@ class Picture:
 def _equalised(grey: Array) -> Array:
     """Spread the common intensities, so that one strong edge does not drown the rest. Flat voxels hardly count."""
     flat = grey.reshape(-1)
-    stride = flat.size // 20_000 | 1
+    stride = sampling_step(flat.size, 20_000)
     values, slopes = flat[1:-1:stride], np.abs(flat[2::stride] - flat[:-2:stride])
     known = ~np.isnan(values + slopes)
     tones = ((values[known] - _TONE_RANGE[0]) * (_TONES / np.ptp(_TONE_RANGE))).clip(0, _TONES - 1).astype(int)

@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.moments import COUNT, CURVATURE, SQUARES, moments
-from ..kernels.sampling import warp
+from ..kernels.sampling import sampling_step, warp
 from ..model.grid import Grid, homogeneous, map_points
 from ..model.mixture import Mixture
 from .mapping import Mapping
@@ -83,7 +83,7 @@ class Match:
         top, floor = float(sizes.max()) + 1e-6, _LEAST_DEVIATION[self.raw]
         values = np.arange(_BINS)[None] * (top / (_BINS - 1))
         # Flat background that both images share is left out, or one component would collapse onto it.
-        some = slice(None, None, sizes.size // 6000 | 1)
+        some = slice(None, None, sampling_step(sizes.size, 6000))
         flat = sums.reshape(len(sums), -1)[:, some]
         activity = flat[CURVATURE.diagonal()].sum(0)
         active = flat[COUNT] * (activity > (1e-3 if self.raw else 0.1) * activity.mean())

@@ -14,6 +14,7 @@ from .features import Feature, Picture
 from .linear import spanned_axes
 
 _SIDE = {2: 32, 3: 18}  # voxels along the fixed image's longest side
+_MOST_RATIO = {2: 10, 3: 4}  # of the two images' sizes, before the smaller gets fewer voxels
 _GOLDEN = (1 + 5**0.5) / 2
 _ICOSAHEDRON = np.array([np.roll([0, a, b * _GOLDEN], k) for a, b, k in product((-1, 1), (-1, 1), range(3))])
 
@@ -31,7 +32,8 @@ def rotations(grid: Grid) -> Array:
 def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count: int) -> list[Array]:
     """Up to `count` fixed-to-moving matrices that correlate well: each is one of `linear_parts`, shifted."""
     extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() for side in (fixed, moving)]
-    spacing = max(min(extents), max(extents) / 3) / _SIDE[int(fixed.grid.spanned.sum())]
+    ndim = int(fixed.grid.spanned.sum())
+    spacing = max(min(extents), max(extents) / _MOST_RATIO[ndim]) / _SIDE[ndim]
     fixed, moving = (side.resized(side.grid.coarsened(spacing, least=2)) for side in (fixed, moving))
     still, turning = (
         np.nan_to_num([side.feature(Feature.DETAIL), side.feature(Feature.EDGES)]) for side in (fixed, moving)
@@ -41,7 +43,7 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
     # The moving image is laid on a canvas with the fixed image's voxels, wide enough for half of either to stick out.
     to_voxels = np.linalg.inv(linear_parts @ grid.affine[:3, :3])
     reach = 2 * np.abs(to_voxels @ (moving.grid.corners - moving.grid.centre).T).max((0, 2))
-    reach = np.minimum(reach, 4 * np.maximum(grid.shape, 8))
+    reach = np.minimum(reach, (_MOST_RATIO[ndim] + 1) * np.maximum(grid.shape, 8))
     sizes = np.maximum(reach, grid.shape) + 0.4 * np.minimum(reach, grid.shape)
     shape = tuple(
         fft.next_fast_len(int(size), True) if spans else 1 for size, spans in zip(sizes, grid.spanned, strict=True)

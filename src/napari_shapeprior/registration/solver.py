@@ -18,7 +18,7 @@ from .schedule import SOFT, STIFF, feature_weights, stepping
 from .search import best_placements, rotations
 from .settings import Settings
 
-_LINEAR_LEVELS, _LINEAR_STEPS = 2, 8  # before a deformable stage; on its own, a linear fit uses every level
+_LINEAR_LEVELS = 2  # before a deformable stage; on its own, a linear fit uses every level
 _SAME_CONTRAST = 0.4  # the least information in detail, for each unit in edges
 _EARNED = 0.7  # the largest share of the stiff field's misfit that the soft one may leave
 
@@ -63,7 +63,7 @@ class Solver:
         mapping, stage = Mapping(self._start(matrix)), "rigid" if model == "rigid" else "affine"
         for number, level in enumerate(linear):
             self._judge(level, mapping)
-            limit = _LINEAR_STEPS if model == "deformable" else 20
+            limit = self._settings.linear_steps if model == "deformable" else round(self._settings.max_steps or 20)
             for step, (mapping, residual) in enumerate(self._fit_linear(level, mapping, self._settings, limit), 1):  # noqa: B020
                 self.steps, self.settled = self.steps + 1, step < limit
                 yield State(stage, share * (number + step / limit) / len(linear), mapping, residual)
@@ -148,7 +148,10 @@ class Solver:
             return matrix
         grid = level.fixed.grid
         near = 0.06 * np.linalg.norm(grid.corners[0] - grid.corners[-1])
-        found = best_placements(level.fixed, level.moving, matrix[:3, :3] @ rotations(grid), 3)
+        parts = self._settings.linear_parts
+        found = best_placements(
+            level.fixed, level.moving, matrix[:3, :3] @ rotations(grid) if parts is None else parts, 3
+        )
         others = [other for other in found if np.abs(map_points(other - matrix, grid.corners)).max() > near / 2]
         if not others:
             return matrix

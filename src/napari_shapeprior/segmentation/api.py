@@ -1,4 +1,4 @@
-"""`segment` and `iter_segment`: checking the input, and running the structures in turn."""
+"""`segment` and `iter_segment`: checking the input, and choosing how to start."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -7,25 +7,26 @@ from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
-from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.options import check_range
 from ..model.volume import as_volume
 from .canvas import Canvas
-from .dictionary import Dictionary
-from .distance import margins
-from .outline import Factors, outline
-from .placement import Placement, bounds, in_box, on_start
+from .correction import correct
+from .marks import marked_voxels
+from .outline import Factors
+from .placement import Placement, in_box, on_start
+from .pose_search import around_click
 from .prior import Prior
-from .result import Outline, Segmentation, SegmentationStep
+from .result import Segmentation, SegmentationStep
+from .runs import Run
 from .weights import SPARSITY
-
-_MARGIN = 0.15  # of the structure's size, on each side of where it is placed
 
 
 class SegmentOptions(TypedDict, total=False):
     box: Any
     start: Any
+    include: Any
+    exclude: Any
     shape_weight: float
     sparsity: float
     smoothness: float
@@ -43,6 +44,8 @@ def iter_segment(
     *,
     box: Any = None,
     start: Any = None,
+    include: Any = None,
+    exclude: Any = None,
     shape_weight: float = 1.0,
     sparsity: float = SPARSITY,
     smoothness: float = 1.0,
@@ -55,11 +58,13 @@ def iter_segment(
     image
         A Volume or an array. NaN is missing data.
     prior
-        From `learn`.
+        From `learn`. One learned without images needs a box, a start or a point to include.
     box
         A mask whose bounding box lies around the structures.
     start
-        Instead of a box, a rough mask of the structures, from which the contour starts.
+        Instead of a box, a rough mask of the structures.
+    include, exclude
+        Clicks or scribbles, as for `correct`. Without a box or a start, what is to be included places the prior.
     shape_weight
         λ: how firmly the contour keeps to the mix of examples. 1 suits how much they vary, and 0 frees it.
     sparsity
@@ -70,51 +75,49 @@ def iter_segment(
         The axis of a bare array that holds channels.
     """
     if not isinstance(prior, Prior):
-        raise InputError(f"The prior is a {type(prior).__name__}. Make one with `learn`.")
-    factors = Factors(shape_weight, sparsity, smoothness)
+        raise InputError(
+            f"The prior is a {type(prior).__name__}. Make one with `learn`, or open one with `read_prior`."
+        )
     check_range("shape_weight", shape_weight, 0)
     check_range("sparsity", sparsity, 0)
     check_range("smoothness", smoothness, 0, 100)
     image = as_volume(image, "image", channel_axis)
-    canvas = Canvas(image)
+    canvas = Canvas(image.in_unit(prior.shapes.examples[0].grid.unit), image.grid)
     if (ndim := canvas.grid.spanned.sum()) != prior.ndim:
         raise InputError(
             f"The examples are {prior.ndim}D but the image is {ndim}D, with shape {image.grid.shape}. "
             "Use examples of the same kind, or name the axis of the image's channels with channel_axis=."
         )
-    if (box is None) == (start is None):
-        raise InputError("Example masks do not say where the structure is. Give either a box or a starting mask.")
-    if box is not None:
-        placement = in_box(prior.whole, canvas.marked(box, "box")[1], canvas.grid)
+    marked_voxels(exclude, "exclude", image.grid)
+    run = Run(canvas, prior, Factors(shape_weight, sparsity, smoothness))
+    placement = _placement(canvas, prior, box, start, include)
+    if prior.atlas is not None:
+        steps = run.from_images(prior.atlas, placement)
+    elif placement is not None:
+        steps = run.from_masks(placement)
     else:
-        mask, region = canvas.marked(start, "starting mask")
-        placement = on_start(prior.whole, mask, canvas.grid.cropped(region), canvas.grid.spanned)
-
-    several, energy = len(prior.ids) > 1, 0.0
-    parts = 1 + several * len(prior.ids)
-
-    def rounds(dictionary: Dictionary, place: Placement, examples: Array) -> Iterator[tuple[float, Outline, Array]]:
-        nonlocal energy
-        covered = bounds(dictionary, place, canvas.grid)
-        around = covered.padded(margins(covered, _MARGIN, canvas.grid.spanned))
-        for progress, contour, pose, appearance in outline(canvas.read(around), around, dictionary, place, factors):
-            energy -= contour.gain
-            weights = np.zeros(prior.count)
-            weights[examples] = contour.weights
-            phi, psi = (
-                canvas.volume(f * np.float32(contour.grid.finest), contour.grid) for f in (contour.phi, contour.psi)
-            )
-            yield progress, Outline(phi, psi, weights, *appearance.mixtures), pose
-
-    # All structures together come first: the box is around them all, and their pose then places each one.
-    for progress, whole, pose in rounds(prior.whole, placement, np.arange(prior.count)):  # noqa: B007
-        step = SegmentationStep(progress / parts, energy, {prior.ids[0]: whole}, prior.dtype, None)
+        raise InputError("Example masks do not say where the structure is. Give a box, a starting mask or a click.")
+    for step in steps:
         yield step
-    done: dict[int, Outline] = {}
-    for number, (label, structure) in enumerate(prior.structures.items() if several else (), 1):
-        for progress, done[label], _ in rounds(
-            structure.dictionary, Placement(structure.link @ pose), structure.examples
-        ):
-            step = SegmentationStep((number + progress) / parts, energy, dict(done), prior.dtype, whole.level_set)
-            yield step
-    yield Segmentation(**vars(replace(step, progress=1.0)), labels=step.labels_on(image.grid))
+    found = Segmentation(**vars(replace(step, progress=1.0)), labels=step.labels_on(image.grid), problem=run.problem)
+    found = correct(found, include=include, exclude=exclude)
+    if not found.problem and not any((outline.contour.phi < 0).any() for outline in found.outlines.values()):
+        found = replace(
+            found, problem="nothing was found. Check that the structure is in view, and where you placed it."
+        )
+    yield found
+
+
+def _placement(canvas: Canvas, prior: Prior, box: Any, start: Any, include: Any) -> Placement | None:
+    whole, clicks = prior.shapes.whole, marked_voxels(include, "include", canvas.home)
+    if box is not None and start is not None:
+        raise InputError("Both a box and a starting mask were given. Choose one.")
+    if box is not None:
+        return in_box(whole, canvas.marked(box, "box")[1], canvas.grid)
+    if start is not None:
+        mask, region = canvas.marked(start, "starting mask")
+        return on_start(whole, mask, canvas.grid.cropped(region), canvas.grid.spanned)
+    if clicks:
+        points = canvas.points(np.concatenate(list(clicks.values())))
+        return around_click(canvas, whole, points[np.linalg.norm(points - points.mean(0), axis=1).argmin()])
+    return None

@@ -7,6 +7,8 @@ from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.products import multiply
 from ..kernels.regions import look_up, tally
+from ..kernels.sampling import sampling_step
+from ..model.errors import InputError
 from ..model.grid import Grid
 from ..model.mixture import Mixture
 from .contour import BAND
@@ -30,9 +32,11 @@ _LEAST_G = 0.26
 def _contrast(values: Array, inside: Array) -> Array:
     """Up to three principal components, linear around the structure's own intensities and compressed beyond them."""
     flat = values.reshape(len(values), -1)
-    stride = flat.shape[1] // 4000 | 1
+    stride = sampling_step(flat.shape[1], 4000)
     some, within = flat[:, ::stride].astype(float), inside.reshape(-1)[::stride]
     known = ~np.isnan(some[0])
+    if known.sum() < 4:
+        raise InputError("Nearly all data is missing where the structure is placed. Place it on the image.")
     some, within = some[:, known], within[known]
     if len(values) > 1:
         axes = np.linalg.eigh(np.cov(some))[1].T[::-1][:3]
@@ -49,7 +53,7 @@ def _contrast(values: Array, inside: Array) -> Array:
 def _quantise(features: Array) -> tuple[Array, Array]:
     """A code for each voxel, and each code's features (dimensions, codes), scaled alike. Missing data has the last."""
     flat = features.reshape(len(features), -1)
-    low, high = np.nanpercentile(flat[:, :: flat.shape[1] // 4000 | 1], (0.2, 99.8), axis=1)
+    low, high = np.nanpercentile(flat[:, :: sampling_step(flat.shape[1], 4000)], (0.2, 99.8), axis=1)
     bins = _BINS[len(features) - 1]
     spans = np.maximum(high - low, 1e-6)
     index = np.zeros(flat.shape[1], np.float32)
@@ -90,8 +94,8 @@ class Appearance:
         typical = _EDGE_SCALE * (near.mean() if near.size else strength.mean()) + 1e-6
         self.edges = as_float32(_LEAST_G + (1 - _LEAST_G) / (1 + (strength / np.float32(typical)) ** 2))
 
-    def speed(self, phi: Array) -> Array:
-        """Refit both mixtures by EM, and return ``log p_out − log p_in`` near the contour."""
+    def speed(self, phi: Array, band: float = BAND) -> Array:
+        """Refit both mixtures by EM, and return ``log p_out − log p_in`` within `band` of the contour."""
         centres, known = self._centres, self._centres.shape[1]
         local = tally(self._codes, phi, known + 1, self._cells, self._depth, self._reach)[:, :known]
         counts = local.sum((2, 3, 4), float)
@@ -116,4 +120,4 @@ class Appearance:
         separation = 0.5 * np.abs(overall[0] - overall[1]).sum()
         table = np.zeros((known + 1, *self._cells), np.float32)
         table[:known] = (3 * np.tanh(ratio / _SURE) * separation**_SEPARATION_POWER).reshape(known, *self._cells)
-        return look_up(table, self._codes, phi, BAND)
+        return look_up(table, self._codes, phi, band)

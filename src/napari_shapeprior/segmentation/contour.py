@@ -33,7 +33,7 @@ class ShapeTerm(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Contour:
-    """A level set `phi` and its prior `psi`, in the finest voxel of `grid`.
+    """A level set `phi` and its prior `psi`, in the finest voxel of `grid`, with the terms that moved it.
 
     `gain` is how much the last round lowered the energy, for each voxel of the contour.
     """
@@ -41,9 +41,11 @@ class Contour:
     phi: Array = field(repr=False)
     psi: Array = field(repr=False)
     grid: Grid
+    speed: Array = field(repr=False)
+    edges: Array = field(repr=False)
+    beta: float
     weights: Array
-    gain: float = 0.0
-    settled: bool = False
+    gain: float
 
 
 def evolve(
@@ -67,7 +69,6 @@ def evolve(
         phi = descend(phi, speed, data.edges, psi, grid.voxel, beta, pull, time, _STEPS * splits)
         phi = redistance(phi, grid.voxel, 3)
         gain = (before - energy(phi)[0]) / max(size, 1)
-        settled = gain < _SETTLED
-        yield Contour(phi, psi, grid, shapes.weights, gain, settled)
-        if settled:
+        yield Contour(phi, psi, grid, speed, data.edges, beta, shapes.weights, gain)
+        if gain < _SETTLED:
             return

@@ -1,7 +1,7 @@
 """One structure's examples as signed distance functions in a common frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels.filters import resize
 from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
-from ..kernels.sampling import warp
+from ..kernels.sampling import sampling_step, warp
 from ..model.grid import Grid, bounding_region, homogeneous, map_points
 from .distance import margins, signed_distance
 from .pose import Band, fit_pose, misfits, sample_band, scale_of
@@ -113,6 +113,17 @@ class Dictionary:
         ]
         return cls(shapes, frame, np.array(poses), np.array(outlines), float(spread))
 
+    def only(self, kept: Array) -> Self:
+        """With only the examples where `kept` is true."""
+        if kept.all():
+            return self
+        return replace(self, shapes=self.shapes[kept], poses=self.poses[kept], outlines=self.outlines[kept])
+
+    @cached_property
+    def size(self) -> float:
+        """The longest side of a typical example."""
+        return float(np.ptp(self.outlines[0], axis=0).max())
+
     @cached_property
     def thickness(self) -> float:
         """The radius of the largest ball inside a typical example."""
@@ -131,7 +142,7 @@ class Dictionary:
         """``Dw`` as (1, z, y, x), offset to keep the mixed volume: mixing distances alone thins a shape."""
         used = np.flatnonzero(weights)
         mixed = np.einsum("l,lzyx->zyx", as_float32(weights[used]), self.shapes[used])[None]
-        some = mixed.reshape(-1)[:: mixed.size // 10_000 | 1]
+        some = mixed.reshape(-1)[:: sampling_step(mixed.size, 10_000)]
         rank = int(weights @ self._shares * len(some))
         return mixed - np.partition(some, rank)[rank]
 

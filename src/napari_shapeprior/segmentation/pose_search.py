@@ -3,11 +3,15 @@
 import numpy as np
 from scipy.special import xlogy
 
+from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
 from ..kernels.products import multiply
 from ..kernels.sampling import sample
 from ..model.grid import Grid, homogeneous
+from .canvas import Canvas
 from .dictionary import Dictionary
+from .distance import margins
+from .placement import Placement, bounds
 
 _TONES = 8
 _OUTSIDE = 0.4  # the depths that count, in thicknesses
@@ -28,10 +32,11 @@ def _entropy(counts: Array) -> Array:
     return -xlogy(shares, shares).sum(1)
 
 
-def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array) -> Array:
+def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array, click: Array | None = None) -> Array:
     """The pose near `anchor` at which depth within the mean shape says most about the intensity.
 
-    That mutual information needs no model of the appearance. The cross-entropy method maximises it.
+    That mutual information needs no model of the appearance. The cross-entropy method maximises it. With a `click`, the
+    search is much wider, and keeps that point inside the shape.
     """
     rng, frame = np.random.default_rng(0), dictionary.frame
     depth = dictionary.mean_shape.reshape(-1) / dictionary.thickness
@@ -45,8 +50,11 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array)
     to_index = np.linalg.inv(anchor @ grid.affine)
     tones = np.nanquantile(sample(image[None], as_float32((to_index @ points.T)[:3])), np.arange(1, _TONES) / _TONES)
 
-    mean, spread, count = np.zeros((3, 4)), np.ones((3, 4)), _DRAWS
-    for _ in range(_ROUNDS):
+    if click is not None:
+        deviations *= np.c_[1 + 2 * np.eye(3), np.full(3, 4)]
+    effort = 1 if click is None else 3
+    mean, spread, count = np.zeros((3, 4)), np.ones((3, 4)), _DRAWS * effort**2
+    for _ in range(_ROUNDS + effort - 1):
         noise = rng.standard_normal((count // 2, 3, 4))
         draws = mean + spread * np.concatenate([noise, -noise])
         motions = np.tile(np.eye(4), (len(draws), 1, 1))
@@ -59,7 +67,22 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array)
         joint = np.bincount(cells[~np.isnan(values)], minlength=len(draws) * 4 * _TONES).reshape(-1, 4, _TONES)
         scores = _entropy(joint.sum(1)) + _entropy(joint.sum(2)) - _entropy(joint)
         scores -= _PENALTY * ((draws * (deviations > 0)) ** 2).sum((1, 2))
+        if click is not None:
+            landed = np.linalg.inv(motions @ frame.affine) @ anchor @ [*click, 1]
+            scores -= (sample(dictionary.mean_shape, landed.T[:3])[0] / dictionary.thickness + 0.1).clip(0)
         best = draws[np.argsort(-scores, kind="stable")[: len(draws) // 6]]
         mean, spread = best.mean(0), 0.3 * spread + 0.7 * best.std(0)
     change = mean * deviations
     return np.linalg.solve(homogeneous(np.eye(3) + change[:, :3], change[:, 3]), anchor)
+
+
+def around_click(canvas: Canvas, dictionary: Dictionary, click: Array) -> Placement:
+    """A click gives no size, so the search starts from the examples' own."""
+    frame, inside = dictionary.frame, np.argwhere(dictionary.mean_shape[0] <= dictionary.mean_shape.min() / 2)
+    middle = inside[np.linalg.norm((inside - inside.mean(0)) * frame.spacing, axis=1).argmin()]
+    anchor = homogeneous(np.ones(3), frame.to_physical(middle) - click)
+    covered = bounds(dictionary, Placement(anchor), canvas.grid)
+    around = canvas.clipped(covered, margins(covered, 0.7, canvas.grid.spanned))
+    picture = canvas.picture(around).resized(around.coarsened(dictionary.thickness / 6))
+    grey = blur(picture.grey, 0.5 / picture.grid.voxel, least=0.5)
+    return Placement(search_pose(grey, picture.grid, dictionary, anchor, click))

@@ -1,82 +1,150 @@
 """What is learned from the examples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypedDict, Unpack, cast
 
 import numpy as np
 
-from ..kernels.jit import Array
 from ..model.errors import InputError
-from ..model.grid import Grid, bounding_region
-from ..model.layout import flattened, solver_grid, to_solver
-from ..model.volume import Volume, as_labels
-from .dictionary import Dictionary
-
-MOST_STRUCTURES = 500
-MOST_EXAMPLES = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Structure:
-    """One id: its `dictionary`, from the `examples` with these numbers, and the `link` from the whole's frame."""
-
-    dictionary: Dictionary
-    examples: Array
-    link: Array = field(repr=False)
+from ..model.options import check_range
+from ..model.volume import Segment
+from .atlas import Atlas
+from .examples import MOST_EXAMPLES, Example, gather
+from .shapes import Shapes
+from .tuning import tune
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """The examples' shapes: `whole` is all structures together, and `structures` has each id on its own."""
+    """Example shapes and, if the examples came with images, how to find and outline them unaided.
 
-    count: int
-    dtype: np.dtype
-    whole: Dictionary = field(repr=False)
-    structures: dict[int, Structure] = field(repr=False)
+    Attributes
+    ----------
+    names
+        Of the examples. They are not saved in a file.
+    scores
+        For each example, the Dice of each of its ids when it is segmented from the others. Empty without images, and
+        for an example added since.
+    segments
+        The names and colours of the ids, where the examples had them.
+    """
+
+    shapes: Shapes = field(repr=False)
+    atlas: Atlas | None = field(repr=False)
+    names: tuple[str, ...]
+    scores: tuple[Mapping[int, float], ...] = field(repr=False)
+    segments: Mapping[int, Segment] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
     @property
     def ids(self) -> list[int]:
-        return list(self.structures)
+        return list(self.shapes.structures)
 
     @property
     def ndim(self) -> int:
-        return int(self.whole.frame.spanned.sum())
+        return self.shapes.ndim
+
+    @property
+    def has_images(self) -> bool:
+        return self.atlas is not None
+
+    @property
+    def dtype(self) -> np.dtype:
+        dtype = np.result_type(*{example.labels.dtype for example in self.shapes.examples})
+        return dtype if dtype.kind in "iu" else np.dtype(np.int64)
+
+    def _scores_of(self, label: int) -> dict[int, float]:
+        return {number: scores[label] for number, scores in enumerate(self.scores) if label in scores}
+
+    @property
+    def expected_dice(self) -> dict[int, float]:
+        """By id, the median Dice of the examples when each is left out."""
+        return {n: float(np.median(list(scores.values()))) for n in self.ids if (scores := self._scores_of(n))}
+
+    @property
+    def suspects(self) -> list[int]:
+        """The numbers of examples that the others explain far worse than usual: they may be mislabelled."""
+        found: set[int] = set()
+        for label, usual in self.expected_dice.items():
+            scores = self._scores_of(label)
+            deviation = 1.5 * np.median(np.abs(np.array(list(scores.values())) - usual))
+            found |= {n for n, dice in scores.items() if len(scores) > 3 and dice < usual - max(4 * deviation, 0.15)}
+        return sorted(found)
+
+    def with_examples(self, labels: Sequence[Any], **options: "Unpack[LearnOptions]") -> Self:
+        """A prior with more examples, given as for `learn`. It is quick because the tuning is kept."""
+        examples, names, segments = gather(labels, like=self.shapes.examples[0], first_number=len(self) + 1, **options)
+        if len(self) + len(names) > MOST_EXAMPLES:
+            raise InputError(f"A prior holds at most {MOST_EXAMPLES} examples. Remove some first.")
+        grown = replace(self, names=(*self.names, *names), scores=self.scores + ({},) * len(names))
+        return replace(grown, segments={**segments, **self.segments})._rebuilt([*self.shapes.examples, *examples])
+
+    def without_examples(self, numbers: Sequence[int]) -> Self:
+        """A prior without the examples at these positions, counted from 0. The tuning is kept."""
+        for number in numbers:
+            check_range("The example's number", number, 0, len(self) - 1)
+        if not (kept := [number for number in range(len(self)) if number not in numbers]):
+            raise InputError("A prior needs at least one example. Add another before removing the last.")
+        shrunk = replace(self, names=tuple(self.names[n] for n in kept), scores=tuple(self.scores[n] for n in kept))
+        return shrunk._rebuilt([self.shapes.examples[n] for n in kept])
+
+    def _rebuilt(self, examples: Sequence[Example]) -> Self:
+        shapes = Shapes.learn(examples)
+        return replace(self, shapes=shapes, atlas=Atlas.of(shapes, self.atlas))
 
 
-def learn(labels: Sequence[Any], *, names: Sequence[str] | None = None) -> Prior:
-    """Learn a shape prior from label images, each a Volume or an array in which 0 is the background."""
-    if isinstance(labels, Volume) or getattr(labels, "ndim", 3) < 3:
-        labels = [labels]
-    labels = list(labels)
-    if not 0 < len(labels) <= MOST_EXAMPLES:
-        raise InputError(f"There are {len(labels)} examples. Give from 1 to {MOST_EXAMPLES} label images.")
-    examples: list[tuple[Array, Grid]] = []
-    names = names or [str(number) for number in range(1, len(labels) + 1)]
-    for number, example in zip(names, labels, strict=True):
-        volume = as_labels(example, f"example {number}").in_unit(examples[0][1].unit if examples else None)
-        grid = flattened(solver_grid(volume.grid, f"example {number}"))
-        data = to_solver(volume.data.reshape(volume.grid.shape_3d), volume.grid)
-        if not data.any():
-            raise InputError(f"Example {number} is empty. Paint the structure in it, or leave it out.")
-        if examples and (grid.spanned != examples[0][1].spanned).any():
-            raise InputError(
-                f"Example {number} is {grid.spanned.sum()}D but the first is not. Use examples of one kind."
-            )
-        region = bounding_region(data != 0, 4)
-        examples.append((data[region].astype(np.uint8 if data.dtype == bool else data.dtype), grid.cropped(region)))
+class LearnOptions(TypedDict, total=False):
+    images: Sequence[Any] | None
+    names: Sequence[str] | None
+    instances: bool
+    channel_axis: int | None
 
-    present = [set(np.unique(data).tolist()) - {0} for data, _ in examples]
-    ids = sorted(set().union(*present))
-    if len(ids) > MOST_STRUCTURES:
-        raise InputError(f"The examples have {len(ids)} ids and the limit is {MOST_STRUCTURES}. Are they label images?")
-    whole = Dictionary.learn([(data != 0, grid) for data, grid in examples])
-    structures = {}
-    for label in ids:
-        having = np.flatnonzero([label in found for found in present])
-        own = whole if len(ids) == 1 else Dictionary.learn([(examples[n][0] == label, examples[n][1]) for n in having])
-        # The inverses are averaged: they say where the structure lies within the whole.
-        link = np.linalg.inv((whole.poses[having] @ np.linalg.inv(own.poses)).mean(0))
-        structures[label] = Structure(own, having, link)
-    dtype = np.result_type(*{data.dtype for data, _ in examples})
-    return Prior(len(examples), dtype if dtype.kind in "iu" else np.dtype(np.int64), whole, structures)
+
+def learn(labels: Sequence[Any], **options: Unpack[LearnOptions]) -> Prior:
+    """Learn a prior from examples. The options are those of `iter_learn`."""
+    return cast(Prior, deque(iter_learn(labels, **options), 1)[0])
+
+
+def iter_learn(
+    labels: Sequence[Any],
+    *,
+    images: Sequence[Any] | None = None,
+    names: Sequence[str] | None = None,
+    instances: bool = False,
+    channel_axis: int | None = None,
+) -> Iterator[float | Prior]:
+    """Learn a prior from examples, yielding the progress from 0 to 1. The last item is the `Prior`.
+
+    Parameters
+    ----------
+    labels
+        Volumes or arrays in which 0 is the background. An id means the same structure in all of them.
+    images
+        The image of each. With them the structures can be found unaided, and the prior tunes itself by leave-one-out.
+    names
+        For messages and reports.
+    instances
+        Take each id as one more example of a single shape, which gets the id 1.
+    channel_axis
+        The axis of bare image arrays that holds channels.
+    """
+    yield from iter_tuned(
+        untuned_prior(labels, images=images, names=names, instances=instances, channel_axis=channel_axis)
+    )
+
+
+def untuned_prior(labels: Sequence[Any], **options: Unpack[LearnOptions]) -> Prior:
+    examples, names, segments = gather(labels, **options)
+    shapes = Shapes.learn(examples)
+    return Prior(shapes, Atlas.of(shapes), tuple(names), ({},) * len(names), segments)
+
+
+def iter_tuned(prior: Prior) -> Iterator[float | Prior]:
+    if prior.atlas is not None and len(prior) > 1:
+        atlas, scores = yield from tune(prior.shapes, prior.atlas)
+        prior = replace(prior, atlas=atlas, scores=tuple(scores.values()))
+    yield prior

@@ -1,48 +1,90 @@
 """What a segmentation shows while it runs, and what it returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.grid import Grid, Region, matrix_in_3d
 from ..model.mixture import Mixture
-from ..model.volume import Volume
+from ..model.transform import Transform
+from ..model.volume import Segment, Volume
+from .canvas import Canvas
+from .contour import Contour
 
 _FAR = np.inf
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """One structure.
+    """One structure. Its volumes are on a grid around it, in the image's space.
 
     Attributes
     ----------
-    level_set, prior
-        φ and ψ as physical distances, negative inside, on a grid around the structure.
     weights
-        w, for each example in the order given.
+        w, for each example in the order given. Where weights vary over the image, it is their mean on the boundary.
     inside, outside
         The mixtures over the compressed intensities.
     """
 
-    level_set: Volume = field(repr=False)
-    prior: Volume = field(repr=False)
+    contour: Contour = field(repr=False)
+    canvas: Canvas = field(repr=False)
     weights: Array
     inside: Mixture = field(repr=False)
     outside: Mixture = field(repr=False)
 
+    def _distance(self, values: Array) -> Volume:
+        return self.canvas.volume(values * np.float32(self.contour.grid.finest), self.contour.grid)
 
-def _overlap(distance: Volume, grid: Grid) -> tuple[Region, Array] | None:
-    """The part of `grid` that a distance function covers, and its values there."""
-    region = grid.region_around(distance.grid.corners)
+    @cached_property
+    def level_set(self) -> Volume:
+        """φ as a physical distance, negative inside."""
+        return self._distance(self.contour.phi)
+
+    @cached_property
+    def prior(self) -> Volume:
+        """ψ, in the same way."""
+        return self._distance(self.contour.psi)
+
+    @cached_property
+    def _probability(self) -> Array:
+        """From the image's force and the depth in the contour, so it is near a half where the two conflict."""
+        return expit(-self.contour.speed - self.contour.phi.clip(-4, 4))
+
+    @cached_property
+    def uncertainty(self) -> Volume:
+        """From 0, where a voxel is surely inside or outside, to 1."""
+        doubt = (4 * self._probability * (1 - self._probability) - 0.071).clip(0) / np.float32(0.929)
+        return self.canvas.volume(doubt, self.contour.grid)
+
+    @cached_property
+    def confidence(self) -> float:
+        """From 0 to 1: how well the outline, the image's evidence and the prior agree, as a Dice overlap."""
+        inside, near = self.contour.phi < 0, self.contour.phi < 4
+        evidence = 2 * self._probability[inside].sum() / (inside.sum() + self._probability[near].sum() + 1e-9)
+        prior = self.contour.psi < 0
+        return float(np.sqrt(evidence * 2 * (inside & prior).sum() / (inside.sum() + prior.sum() + 1e-9)))
+
+
+def _overlap(volume: Volume, grid: Grid, fill: float) -> tuple[Region, Array] | None:
+    """The part of `grid` that a volume covers, and its values there."""
+    region = grid.region_around(volume.grid.corners)
     if any(side.stop <= side.start for side in region):
         return None
     part = grid.cropped(region)
-    values = warp(distance.channels(), matrix_in_3d(part.index_map(distance.grid)), part.shape_3d, fill=_FAR)
+    values = warp(volume.channels(), matrix_in_3d(part.index_map(volume.grid)), part.shape_3d, fill=fill)
     return region, values.reshape(part.shape)
+
+
+def _merged(volumes: Iterable[Volume], grid: Grid, combine: np.ufunc = np.minimum, fill: float = _FAR) -> Volume:
+    merged = np.full(grid.shape, fill, np.float32)
+    for region, values in filter(None, (_overlap(volume, grid, fill) for volume in volumes)):
+        combine(merged[region], values, out=merged[region])
+    return Volume(merged, grid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,40 +99,41 @@ class SegmentationStep:
         How far the energy has changed since the start, for each voxel of contour.
     outlines
         By id. While several structures are still being placed together, the only key is the first id.
+    deformation
+        The registration of the example with the most weight, if examples were registered.
     """
 
     progress: float
     energy: float
     outlines: dict[int, Outline] = field(repr=False)
+    deformation: Transform | None = field(repr=False)
     dtype: np.dtype = field(repr=False)
-    whole: Volume | None = field(repr=False)
-
-    def _lowest(self, distances: Iterator[Volume], grid: Grid) -> Volume:
-        lowest = np.full(grid.shape, _FAR, np.float32)
-        for region, values in filter(None, (_overlap(distance, grid) for distance in distances)):
-            np.minimum(lowest[region], values, out=lowest[region])
-        return Volume(lowest, grid)
+    segments: Mapping[int, Segment] = field(repr=False)
+    whole: Volume | None = field(repr=False)  # negative where gaps between structures may be closed
 
     def level_set_on(self, grid: Grid) -> Volume:
         """The least φ of any structure, on any grid in the image's space; infinite far from them."""
-        return self._lowest((outline.level_set for outline in self.outlines.values()), grid)
+        return _merged((outline.level_set for outline in self.outlines.values()), grid)
 
     def prior_on(self, grid: Grid) -> Volume:
         """The same for ψ."""
-        return self._lowest((outline.prior for outline in self.outlines.values()), grid)
+        return _merged((outline.prior for outline in self.outlines.values()), grid)
+
+    def uncertainty_on(self, grid: Grid) -> Volume:
+        """The largest uncertainty of any structure."""
+        return _merged((outline.uncertainty for outline in self.outlines.values()), grid, np.maximum, 0)
 
     def labels_on(self, grid: Grid) -> Volume:
         """The labels on any grid in the image's space. Where structures overlap, the one that is deeper in wins."""
-        labels = np.zeros(grid.shape, self.dtype)
-        around = grid.region_around(
-            np.concatenate([outline.level_set.grid.corners for outline in self.outlines.values()])
-        )
+        labels = Volume(np.zeros(grid.shape, self.dtype), grid, self.segments)
+        corners = [outline.level_set.grid.corners for outline in self.outlines.values()]
+        around = grid.region_around(np.concatenate(corners)) if corners else (slice(0, 0),)
         if any(side.stop <= side.start for side in around):
-            return Volume(labels, grid)
-        part, ids = grid.cropped(around), labels[around]
+            return labels
+        part, ids = grid.cropped(around), labels.data[around]
         first, second = np.full((2, *part.shape), _FAR, np.float32)
         for label, outline in self.outlines.items():
-            if (found := _overlap(outline.level_set, part)) is not None:
+            if (found := _overlap(outline.level_set, part, _FAR)) is not None:
                 region, values = found
                 ids[region][values < first[region]] = label
                 np.minimum(second[region], np.maximum(values, first[region]), out=second[region])
@@ -98,23 +141,38 @@ class SegmentationStep:
         outside = first >= 0
         if self.whole is not None:
             # A voxel of the whole that lies in a narrow gap between two structures goes to the nearer.
-            outside &= (first + second > 3 * self.whole.grid.spacing.max()) | (
-                self._lowest(iter([self.whole]), part).data >= 0
-            )
+            outside &= (first + second > 4 * self.whole.grid.finest) | (_merged([self.whole], part).data >= 0)
         ids[outside] = 0
-        return Volume(labels, grid)
+        return labels
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation(SegmentationStep):
-    """The last step, with `labels` on the image's grid, in the examples' ids and dtype."""
+    """The last step.
+
+    Attributes
+    ----------
+    labels
+        On the image's grid, with the examples' ids, dtype, names and colours.
+    problem
+        Why the result should not be trusted, or None.
+    marks
+        The voxels that clicks and scribbles have fixed: indices (n, ndim), the id of each, and whether it includes.
+    """
 
     labels: Volume = field(repr=False)
+    problem: str | None
+    marks: tuple[Array, Array, Array] | None = field(default=None, repr=False)
 
     @property
     def weights(self) -> Array:
         """Each example's share of the result, averaged over the structures."""
         return np.mean([outline.weights for outline in self.outlines.values()], 0)
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1, for ranking the results of one prior; 0 if there is a `problem`."""
+        return 0.0 if self.problem else float(np.mean([outline.confidence for outline in self.outlines.values()]))
 
     @property
     def level_set(self) -> Volume:
@@ -123,3 +181,7 @@ class Segmentation(SegmentationStep):
     @property
     def prior(self) -> Volume:
         return self.prior_on(self.labels.grid)
+
+    @property
+    def uncertainty(self) -> Volume:
+        return self.uncertainty_on(self.labels.grid)

@@ -1,0 +1,137 @@
+"""What learning from examples gives, beyond the yardstick's tables: python benchmarks/examples.py DATA [PART ...]
+
+The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
+(images without the structure) and `clicks` (simulated corrections).
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage, stats
+
+import napari_shapeprior as sp
+from napari_shapeprior.segmentation.atlas import propose
+from napari_shapeprior.segmentation.canvas import Canvas
+from napari_shapeprior.segmentation.weights import SPARSITY
+
+sys.path.insert(0, str(Path(__file__).parent / "yardstick"))
+from run import STRUCTURE, load_suites, loose_box
+
+DATA = Path(sys.argv[1])
+SUITES = load_suites("segment", DATA)
+
+
+@cache
+def read(suite: str, kind: str, case: str) -> sp.Volume:
+    return sp.read(DATA / suite / kind / case)
+
+
+@cache
+def prior_for(suite: str, examples: tuple[str, ...]) -> sp.Prior:
+    return sp.learn([read(suite, "labels", c) for c in examples], images=[read(suite, "images", c) for c in examples])
+
+
+def cases(suite: str, count: int = 10) -> Iterator[tuple[sp.Prior, sp.Volume, sp.Volume]]:
+    for fold in SUITES[suite]["folds"]:
+        for case in fold["targets"]:
+            yield (
+                prior_for(suite, tuple(fold["examples"][:count])),
+                read(suite, "images", case),
+                read(suite, "labels", case),
+            )
+
+
+def mean_dice(labels: sp.Volume, truth: sp.Volume) -> float:
+    return float(np.mean(list(sp.dice(labels, truth).values())))
+
+
+def row(suite: str, *cells: float) -> None:
+    print(f"| `{suite}` |", *(f"{cell:.3f} |" for cell in cells), flush=True)
+
+
+def counts(suite: str) -> None:
+    """With 1, 3, 5 and 10 examples."""
+    row(
+        suite, *(np.mean([mean_dice(sp.segment(x, p).labels, y) for p, x, y in cases(suite, n)]) for n in (1, 3, 5, 10))
+    )
+
+
+def stages(suite: str) -> None:
+    """Vote, sparse weights, level set; then the rank correlation of the confidence with the true Dice."""
+    rows = []
+    for prior, image, truth in cases(suite):
+        found, canvas, everyone = sp.segment(image, prior), Canvas(image), np.arange(len(prior))
+        pose, _ = prior.atlas.template.locate(canvas.overview(), everyone, None, False)
+        scores = []
+        for sparsity in None, SPARSITY:
+            drafts = propose(
+                canvas, prior.shapes, prior.atlas.template, pose, everyone, prior.atlas.deform, sparsity
+            ).drafts
+            outlines = {
+                label: replace(o, contour=replace(o.contour, phi=0.5 - drafts[label].vote, grid=drafts[label].grid))
+                for label, o in found.outlines.items()
+            }
+            scores.append(mean_dice(replace(found, outlines=outlines, whole=None).labels_on(image.grid), truth))
+        rows.append([*scores, mean_dice(found.labels, truth), found.confidence, bool(found.problem)])
+    *means, _, flagged = np.mean(rows, 0)
+    row(suite, *means, stats.spearmanr(*np.transpose(rows)[2:4]).statistic, flagged)
+
+
+def absent(suite: str) -> None:
+    """The share of other suites' images, of the same dimension, that are flagged."""
+    prior, own, _ = next(cases(suite))
+    flags = []
+    for other in SUITES.keys() - {suite}:
+        for case in SUITES[other]["folds"][0]["examples"][:3]:
+            image = read(other, "images", case)
+            if image.grid.ndim == own.grid.ndim:
+                grey = image.data.mean(-1) if image.has_channels else image.data
+                data = np.stack([grey] * own.data.shape[-1], -1) if own.has_channels else grey
+                try:
+                    flags.append(sp.segment(sp.Volume(data, image.grid), prior).problem is not None)
+                except sp.InputError:
+                    flags.append(True)
+    row(suite, np.mean(flags))
+
+
+def clicks(suite: str) -> None:
+    """As `outline`, then five clicks at the deepest point of the error: Dice before, after, error removed, seconds."""
+
+    def mask(case: str) -> sp.Volume:
+        labels = read(suite, "labels", case)
+        return sp.Volume(np.isin(labels.data, STRUCTURE.get(suite, (1,))).astype("u1"), labels.grid)
+
+    rng, scores, seconds = np.random.default_rng(0), [], []
+    for fold in SUITES[suite]["folds"]:
+        prior = sp.learn([mask(case) for case in fold["examples"]])
+        for case in fold["targets"]:
+            truth = mask(case)
+            box = sitk.GetArrayFromImage(loose_box(sitk.GetImageFromArray(truth.data), rng))
+            found = sp.segment(read(suite, "images", case), prior, box=box)
+            before = mean_dice(found.labels, truth)
+            for _ in range(5):
+                wrong = found.labels.data != truth.data
+                (crop,) = ndimage.find_objects(wrong.view("u1"))
+                depth = ndimage.distance_transform_edt(np.pad(wrong[crop], 1), truth.grid.spacing)
+                index = np.array(np.unravel_index(depth.argmax(), depth.shape)) - 1 + [side.start for side in crop]
+                began = time.perf_counter()
+                found = sp.correct(
+                    found, **{"include" if truth.data[tuple(index)] else "exclude": truth.grid.to_physical(index)}
+                )
+                seconds.append(time.perf_counter() - began)
+            scores.append([before, mean_dice(found.labels, truth)])
+    before, after = np.mean(scores, 0)
+    row(suite, before, after, (after - before) / (1 - before), np.median(seconds))
+
+
+if __name__ == "__main__":
+    for part in sys.argv[2:] or ("stages", "absent", "counts", "clicks"):
+        print(globals()[part].__doc__)
+        for name in SUITES:
+            globals()[part](name)

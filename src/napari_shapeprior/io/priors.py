@@ -1,0 +1,98 @@
+"""A prior as one file: a zip of NumPy arrays and one JSON document. Nothing in it is ever executed."""
+
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Array, as_float32
+from ..model.errors import InputError
+from ..model.grid import Grid
+from ..model.volume import Segment
+from ..registration.features import Picture
+from ..segmentation.atlas import Atlas, Tuning
+from ..segmentation.classifier import Classifier
+from ..segmentation.examples import MOST_EXAMPLES, Example
+from ..segmentation.prior import Prior
+from ..segmentation.shapes import Shapes
+from ..segmentation.template import Template
+
+FORMAT, VERSION = "napari-shapeprior prior", 1
+MOST_BYTES = 2**33
+
+
+def write_prior(path: Path, prior: Prior) -> None:
+    arrays: dict[str, Any] = {}
+    for number, example in enumerate(prior.shapes.examples):
+        arrays |= {f"labels_{number}": example.labels, f"labels_affine_{number}": example.grid.affine}
+        if example.picture is not None:
+            arrays |= {f"image_{number}": example.picture.values, f"image_affine_{number}": example.picture.grid.affine}
+    document: dict[str, Any] = {
+        "format": FORMAT,
+        "version": VERSION,
+        "examples": [
+            {"unit": example.grid.unit, "scores": dict(scores)}
+            for example, scores in zip(prior.shapes.examples, prior.scores, strict=True)
+        ],
+        "segments": {label: asdict(segment) for label, segment in prior.segments.items()},
+    }
+    if (atlas := prior.atlas) is not None:
+        tunings = {label: {"band": t.band, "pull": t.pull, "beta": t.beta} for label, t in atlas.tunings.items()}
+        document["atlas"] = {"deform": atlas.deform, "agreement": atlas.agreement, "tunings": tunings}
+        for label, tuning in atlas.tunings.items():
+            if (net := tuning.classifier) is not None:
+                arrays |= {f"hidden_{label}": net.hidden, f"output_{label}": net.output}
+    with path.open("wb") as file:
+        np.savez_compressed(file, document=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays)
+
+
+def read_prior(path: Path) -> Prior:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MOST_BYTES:
+            raise InputError(f"{path} unpacks to more than {MOST_BYTES:,} bytes. Learn it from fewer examples.")
+        document = json.loads(arrays["document"].tobytes())
+        _require(document["format"] == FORMAT, "it is another kind of file")
+        if document["version"] > VERSION:
+            raise InputError(f"{path} was written by a newer napari-shapeprior. Upgrade to open it.")
+        entries, has_images = document["examples"], "atlas" in document
+        _require(0 < len(entries) <= MOST_EXAMPLES, "it has too few or too many examples")
+        shapes = Shapes.learn([_example(arrays, n, entry["unit"], has_images) for n, entry in enumerate(entries)])
+        atlas = None
+        if has_images:
+            saved = document["atlas"]
+            tunings = {label: _tuning(arrays, label, saved["tunings"][str(label)]) for label in shapes.structures}
+            template = Template.learn(shapes.pictures, shapes.whole)
+            atlas = Atlas(template, bool(saved["deform"]), float(saved["agreement"]), tunings)
+    scores = tuple({int(label): float(dice) for label, dice in entry["scores"].items()} for entry in entries)
+    segments = {int(label): Segment(s["name"], tuple(s["colour"])) for label, s in document["segments"].items()}
+    return Prior(shapes, atlas, tuple(str(number + 1) for number in range(len(entries))), scores, segments)
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def _example(arrays: Any, number: int, unit: str | None, has_image: bool) -> Example:
+    labels: Array = arrays[f"labels_{number}"]
+    _require(labels.ndim == 3 and labels.dtype.kind in "iu" and labels.any(), "an example's labels are damaged")
+    picture = None
+    if has_image:
+        values = as_float32(arrays[f"image_{number}"])
+        _require(values.ndim == 4 and values.size > 0, "an example's image is damaged")
+        picture = Picture(values, Grid(values.shape[1:], arrays[f"image_affine_{number}"], unit))
+    return Example(labels, Grid(labels.shape, arrays[f"labels_affine_{number}"], unit), picture)
+
+
+def _tuning(arrays: Any, label: int, saved: dict[str, float]) -> Tuning:
+    band, pull, beta = (float(saved[key]) for key in ("band", "pull", "beta"))
+    _require(0 < band < np.inf and 0 <= pull < 1e3 and 0 <= beta < 1e3, "its tuning is damaged")
+    if f"hidden_{label}" not in arrays:
+        return Tuning(band, pull, beta)
+    hidden, output = (as_float32(arrays[f"{part}_{label}"]) for part in ("hidden", "output"))
+    _require(hidden.ndim == 2 and output.shape == (len(hidden) + 1,), "a classifier is damaged")
+    _require(bool(np.isfinite(hidden).all() and np.isfinite(output).all()), "a classifier is damaged")
+    return Tuning(band, pull, beta, Classifier(hidden, output))

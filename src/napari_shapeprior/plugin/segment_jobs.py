@@ -1,0 +1,70 @@
+"""What the Segment widget's worker does: run the library, and describe the layers for each step."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from napari.utils.colormaps import Colormap
+
+from ..kernels.jit import Array
+from ..model.grid import Grid
+from ..model.volume import Volume
+from ..segmentation.api import SegmentOptions, iter_segment
+from ..segmentation.prior import Prior, learn
+from ..segmentation.result import Segmentation, SegmentationStep
+from .grid_lines import prepare_grid_lines
+from .layers import Source, look_of_segments
+from .live import RESULT, Picture
+from .on_demand import OnDemand
+from .panel import Frame
+
+_REACH = 8  # voxels of distance that the colours span, on each side
+_LEVEL_SET = Colormap(
+    [[0, 0.3, 1, 0], [0, 0.5, 1, 0.4], [1, 0.6, 0, 0.4], [1, 0.5, 0, 0]], controls=[0, 0.49, 0.51, 1], name="level set"
+)
+_PRIOR = Colormap([[0, 1, 0, alpha] for alpha in (0, 0, 1, 0, 0)], controls=[0, 0.45, 0.5, 0.55, 1], name="prior")
+_DOUBT = Colormap([[1, 0, 1, 0], [1, 0, 1, 1]], name="doubt")
+
+
+def _overlay(
+    source: Source, name: str, on: Callable[[Grid], Volume], limits: tuple[float, float], **look: Any
+) -> Picture:
+    def render(part: Grid) -> Array:
+        return on(part).data.clip(*limits)
+
+    look |= {"contrast_limits": limits, "interpolation2d": "linear"}
+    return Picture("image", name, OnDemand(source.volume.grid, np.float32, render), source.placement | look)
+
+
+def _live(source: Source, step: SegmentationStep) -> dict[str, Picture]:
+    reach = _REACH * source.volume.grid.finest
+    return {
+        "level set": _overlay(source, "level set", step.level_set_on, (-reach, reach), colormap=_LEVEL_SET),
+        "prior": _overlay(source, "shape prior", step.prior_on, (-reach, reach), colormap=_PRIOR),
+    }
+
+
+def _summary(found: Segmentation, prior: Prior) -> str:
+    used = sorted(zip(found.weights, prior.names, strict=True), reverse=True)
+    shares = ", ".join(f"{name} ({weight:.0%})" for weight, name in used[:5] if weight >= 0.005)
+    verdict = f"Do not trust this: {found.problem}" if found.problem else f"Confidence {found.confidence:.2f}."
+    return f"{verdict} Energy {found.energy:.2f}. Mixed from {shares}."
+
+
+def segment_job(source: Source, examples: Prior | dict[str, Volume], options: SegmentOptions) -> Iterator[Frame]:
+    prior = examples if isinstance(examples, Prior) else learn(list(examples.values()), names=list(examples))
+    look = source.placement | look_of_segments(prior.segments)
+    for number, step in enumerate(iter_segment(source.volume, prior, **options)):
+        live = _live(source, step)
+        if number == 0 and step.deformation is not None:
+            prepare_grid_lines(step.deformation)
+        if isinstance(step, Segmentation):
+            live["uncertainty"] = _overlay(
+                source, "uncertainty", step.uncertainty_on, (0, 1), colormap=_DOUBT, opacity=0.6
+            )
+            result = Picture("labels", f"{source.name} outline", step.labels.data, look, {"contour": 0, "opacity": 0.5})
+            yield Frame(1, _summary(step, prior) + source.note, live, [result], step, step.deformation)
+        else:
+            labels = OnDemand(source.volume.grid, step.dtype, step.labels_on)
+            live[RESULT] = Picture("labels", "contour", labels, look, {"contour": 1, "opacity": 1})
+            yield Frame(step.progress, f"Energy {step.energy:.2f}.", live, transform=step.deformation)

@@ -1,0 +1,193 @@
+"""Segmenting with example images: find the structures, fuse the examples, and settle each boundary."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from ..kernels.filters import smooth
+from ..kernels.jit import Array
+from ..kernels.levelset import redistance
+from ..kernels.pool import run_each
+from ..model.grid import Grid
+from .appearance import Appearance
+from .canvas import Canvas
+from .classifier import Classifier
+from .contour import Contour, DataTerm, ShapeTerm, evolve
+from .distance import margins
+from .evidence import Evidence
+from .fusion import Aligned, Draft, align, fuse, local_weights, normalised
+from .outline import Factors
+from .placement import Placement, bounds
+from .shape import PosedShapes
+from .shapes import Shapes
+from .template import Template
+from .weights import SPARSITY
+
+NEAREST = 10  # examples that are registered; more cost no more time
+_WORK_VOXELS = {2: 140**2, 3: 130_000}
+_WORK_MARGIN = 0.25
+_SURE = 4.0  # the largest force of the classifier
+_ROUNDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """One structure's settings. Without a `classifier`, the image's own mixtures are the data term."""
+
+    band: float
+    pull: float
+    beta: float
+    classifier: Classifier | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """How to use the example images.
+
+    Attributes
+    ----------
+    deform
+        Whether registering each example beats merely posing it.
+    agreement
+        How well the template usually agrees with an image that has the structures.
+    tunings
+        By id.
+    """
+
+    template: Template = field(repr=False)
+    deform: bool
+    agreement: float
+    tunings: dict[int, Tuning]
+
+    @classmethod
+    def of(cls, shapes: Shapes, earlier: Self | None = None) -> Self | None:
+        """None for examples without images. What an `earlier` atlas has learned is kept."""
+        if not shapes.pictures:
+            return None
+        template = Template.learn(shapes.pictures, shapes.whole)
+        plain = {label: Tuning(3 * s.dictionary.spread, 0.4, 0.7) for label, s in shapes.structures.items()}
+        if earlier is None:
+            return cls(template, True, 0.0, plain)
+        kept = {label: earlier.tunings.get(label, plain[label]) for label in plain}
+        return cls(template, earlier.deform, earlier.agreement, kept)
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """The structures as the examples numbered `among` would have them, on parts of `grid`."""
+
+    pose: Array
+    grid: Grid
+    among: Array
+    deformed: bool
+    aligned: list[Aligned] = field(repr=False)
+    drafts: dict[int, Draft] = field(repr=False)
+
+
+def propose(
+    canvas: Canvas, shapes: Shapes, template: Template, pose: Array, among: Array, deform: bool, sparsity: float | None
+) -> Proposal:
+    """Fuse the nearest of the examples numbered `among`. With `sparsity` None they vote with equal weights."""
+    covered = bounds(shapes.whole, Placement(pose), canvas.grid)
+    region = canvas.clipped(covered, margins(covered, _WORK_MARGIN, canvas.grid.spanned))
+    target = canvas.picture(region).resized(region.within(_WORK_VOXELS[shapes.ndim])).remembering()
+    features = normalised(target.grey, target.grid)
+
+    def bring(number: int) -> Aligned:
+        matrix = np.linalg.solve(shapes.whole.poses[number], pose)
+        return align(target, features, number, shapes.pictures[number], matrix, deform)
+
+    chosen = template.nearest(target, pose, among, NEAREST).tolist()
+    for structure in shapes.structures.values():  # a rare structure needs an example too
+        if not np.isin(structure.examples, chosen).any():
+            chosen += np.intersect1d(structure.examples, among)[:1].tolist()
+    aligned = run_each(bring, chosen)
+    if sparsity is None:
+        weights = np.ones((len(aligned), 1, 1, 1), np.float32)
+    else:
+        weights = local_weights(aligned, target.grid, sparsity)
+    mixed = run_each(
+        lambda s: fuse(aligned, weights, target.grid, s.dictionary, s.examples), shapes.structures.values()
+    )
+    drafts = {label: draft for label, draft in zip(shapes.structures, mixed, strict=True) if draft}
+    return Proposal(pose, target.grid, among, deform, aligned, drafts)
+
+
+def whole_draft(proposal: Proposal) -> tuple[Array, Grid]:
+    """Negative where most examples have some structure, whichever it is."""
+    votes = np.zeros(proposal.grid.shape, np.float32)
+    for draft in proposal.drafts.values():
+        votes[proposal.grid.region_around(draft.grid.corners)] += draft.vote
+    return 0.5 - votes, proposal.grid
+
+
+def evidence_for(canvas: Canvas, shapes: Shapes, proposal: Proposal, label: int, band: float) -> Evidence:
+    structure, others = shapes.structures[label], [d for other, d in proposal.drafts.items() if other != label]
+    return Evidence.gather(
+        canvas, proposal.drafts[label], others, structure.dictionary, structure.link @ proposal.pose, band
+    )
+
+
+@dataclass(eq=False)
+class _Learned:
+    """The classifier's verdict as the data term. Beyond its band, the fused shape is taken as certain."""
+
+    force: Array
+    edges: Array
+
+    def speed(self, phi: Array) -> Array:
+        return self.force
+
+
+@dataclass(eq=False)
+class _Fused:
+    psi: Array
+    weights: Array
+
+    def fit(self, phi: Array, grid: Grid) -> Array:
+        return self.psi
+
+
+def settle(
+    shapes: Shapes,
+    proposal: Proposal,
+    label: int,
+    evidence: Evidence,
+    logits: Array | None,
+    pull: float,
+    beta: float,
+    sparsity: float,
+) -> Iterator[Contour]:
+    """Run the level set. Its prior is the fused shape or, where examples were only posed, their best mix."""
+    grid, psi, structure = evidence.grid, evidence.psi, shapes.structures[label]
+    data: DataTerm = evidence.appearance
+    phi = psi
+    if logits is not None:
+        force = np.sign(psi) * np.float32(_SURE)
+        force.reshape(-1)[evidence.near] = -_SURE * np.tanh(logits / _SURE)
+        data = _Learned(force, evidence.appearance.edges)
+        # Start where the two forces balance, so that pieces and holes far from ψ are not out of the contour's reach.
+        balance = 0.5 * smooth(force, (0.5 + beta / 3) / grid.voxel) + np.float32(pull) * psi
+        phi = redistance(balance.clip(-3, 3), grid.voxel, 6)
+    usable = np.isin(structure.examples, proposal.among)
+    prior: ShapeTerm = _Fused(psi, np.array([proposal.drafts[label].shares.get(n, 0) for n in structure.examples]))
+    if not proposal.deformed:
+        pose = structure.link @ proposal.pose
+        prior = PosedShapes(structure.dictionary.only(usable), Placement(pose), pose, grid, 1, sparsity)
+    return evolve(phi, grid, data, prior, beta, pull, _ROUNDS)
+
+
+def settle_all(
+    canvas: Canvas, shapes: Shapes, proposal: Proposal, atlas: Atlas, factors: Factors
+) -> Iterator[tuple[int, Contour, Appearance]]:
+    """Yield each structure's id, contour and appearance after each of its rounds."""
+    for label in proposal.drafts:
+        tuning = atlas.tunings[label]
+        evidence = evidence_for(canvas, shapes, proposal, label, tuning.band)
+        logits = tuning.classifier.logits(evidence.features) if tuning.classifier else None
+        pull = tuning.pull * (factors.shape_weight + factors.sparsity) / (1 + SPARSITY)
+        beta = tuning.beta * factors.smoothness
+        for contour in settle(shapes, proposal, label, evidence, logits, pull, beta, factors.sparsity):
+            yield label, contour, evidence.appearance

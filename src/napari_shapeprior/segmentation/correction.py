@@ -1,0 +1,155 @@
+"""Correcting a result with clicks and scribbles."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..kernels.contrast import blur
+from ..kernels.jit import Array, as_float32
+from ..kernels.levelset import descend, redistance
+from ..kernels.sampling import sample, warp
+from ..model.errors import InputError
+from ..model.grid import Grid
+from .canvas import Canvas
+from .contour import Contour
+from .marks import marked_voxels
+from .result import Outline, Segmentation
+
+_MOST_PUSHES = 40  # for one scribble; whatever is left is still set voxel by voxel
+_OVERSHOOT = 1.0
+_LEAST_PUSH = 0.5
+_WIDTH = 2.0
+_LEAST_WIDTH = 3.0
+_LIKENESS = 1.5
+_TOLERANCE = 0.7
+_HOLD = 0.3
+
+
+def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) -> Segmentation:
+    """Resume from a result, changing its boundary near the given marks.
+
+    Marks are hard constraints, and those of earlier corrections still hold unless a new one is on the same voxel.
+
+    Parameters
+    ----------
+    include
+        Physical points or a mask that must be inside: in the nearest structure, or as a dict, in the one with each id.
+    exclude
+        The same for what must be outside: of all structures, or as a dict, of the one with each id.
+    """
+    grid, rows = found.labels.grid, []
+    for inside, name, marks in (False, "exclude", exclude), (True, "include", include):
+        for label, index in marked_voxels(marks, name, grid).items():
+            if label is not None and label not in found.outlines:
+                raise InputError(f"There is no structure with the id {label}. Use one of {list(found.outlines)}.")
+            ids = _nearest(found, index) if inside and label is None else np.full(len(index), label or 0, found.dtype)
+            rows.append((index, ids, np.full(len(index), inside)))
+    if not rows:
+        return found
+    index, ids, wanted = map(np.concatenate, zip(*([found.marks] if found.marks else []) + rows, strict=True))
+    # The latest mark on a voxel wins.
+    latest = len(index) - 1 - np.unique(np.ravel_multi_index(tuple(index[::-1].T), grid.shape), return_index=True)[1]
+    index, ids, wanted = index[latest], ids[latest], wanted[latest]
+
+    outlines = {}
+    for label, outline in found.outlines.items():
+        concerned = wanted | (ids == label) | (ids == 0)
+        points = outline.canvas.points(index[concerned])
+        outlines[label] = replace(outline, contour=_obey(outline, points, (wanted & (ids == label))[concerned]))
+    result = replace(found, outlines=outlines, marks=(index, ids, wanted))
+    labels = result.labels_on(grid)
+    there = labels.data[tuple(index.T)]
+    labels.data[tuple(index.T)] = np.where(wanted, ids, np.where((ids == 0) | (there == ids), 0, there))
+    return replace(result, labels=labels)
+
+
+def _nearest(found: Segmentation, index: Array) -> Array:
+    distances = []
+    for outline in found.outlines.values():
+        contour = outline.contour
+        positions = contour.grid.to_index(outline.canvas.points(index))
+        beyond = np.linalg.norm(
+            (positions - positions.clip(0, np.array(contour.grid.shape) - 1)) * contour.grid.voxel, axis=1
+        )
+        distances.append((sample(contour.phi[None], positions.T)[0] + beyond) * contour.grid.finest)
+    return np.array(list(found.outlines), found.dtype)[np.argmin(distances, 0)]
+
+
+def _covering(contour: Contour, points: Array) -> Contour:
+    """On a grid that also has room around `points`."""
+    grid = contour.grid
+    index = grid.to_index(points)
+    lacking = np.maximum(8 - index, index + 9 - grid.shape).max(0, initial=0)
+    if not ((lacking > 4) & grid.spanned).any():
+        return replace(contour, phi=contour.phi.copy(), psi=contour.psi.copy(), speed=contour.speed.copy())
+    widths = np.ceil(lacking).astype(int) * grid.spanned
+    pad = widths[:, None]
+    phi, psi = (
+        np.pad(values, pad, "linear_ramp", end_values=values.max() + widths.max())
+        for values in (contour.phi, contour.psi)
+    )
+    speed, edges = np.pad(contour.speed, pad), np.pad(contour.edges, pad, constant_values=1)
+    return replace(contour, phi=phi, psi=psi, speed=speed, edges=edges, grid=grid.padded(widths))
+
+
+def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
+    """Push the contour past the mark that it disobeys most, until it obeys them all."""
+    contour = _covering(outline.contour, points[inside])
+    positions, signs = as_float32(contour.grid.to_index(points).T), np.where(inside, 1, -1)
+    for _ in range(_MOST_PUSHES):
+        misses = np.nan_to_num(signs * sample(contour.phi[None], positions, np.nan)[0], nan=-1)
+        if not len(misses) or misses.max() < 0:
+            break
+        worst = int(misses.argmax())
+        _push(contour, outline.canvas, positions[:, worst], float(misses[worst]), int(signs[worst]))
+    return contour
+
+
+def _push(contour: Contour, canvas: Canvas, position: Array, depth: float, sign: int) -> None:
+    """Move the boundary near `position`, which is `depth` on the wrong side of it, in place. `sign` is 1 to include."""
+    # People click in the middle of a mistake, so the true boundary is about as far again.
+    grid, width = contour.grid, _WIDTH * depth + _LEAST_WIDTH
+    region = grid.region_around(grid.to_physical([position]), 2.5 * width / grid.voxel)
+    part, centre = grid.cropped(region), position - [side.start for side in region]
+    squares = sum(
+        ((np.arange(size, dtype="f4") - c) * v).reshape(np.roll([-1, 1, 1], axis)) ** 2
+        for axis, (size, c, v) in enumerate(zip(part.shape, centre, as_float32(grid.voxel), strict=True))
+    )
+    window = as_float32(
+        ((np.exp(-squares / (2 * width**2)) - np.exp(-(2.5**2) / 2)) / (1 - np.exp(-(2.5**2) / 2))).clip(0)
+    )
+    shift = np.float32(sign * ((1 + _OVERSHOOT) * depth + _LEAST_PUSH)) * window
+    before = contour.phi[region].copy()
+    target = before - shift
+
+    # Near the mark, what looks like it follows it, whatever the image said before.
+    speed = (1 - window) * contour.speed[region] - np.float32(sign * _LIKENESS) * window * _likeness(
+        canvas, part, centre
+    )
+    phi, edges = redistance(target, grid.voxel, 3), as_float32(contour.edges[region])
+    hold = _HOLD / (1 + depth / 2)
+    for _ in range(3):
+        phi = redistance(
+            descend(phi, speed, edges, target, grid.voxel, min(contour.beta, 1.0), hold, 1.0, 3), grid.voxel, 2
+        )
+    phi = before + np.minimum(4 * window, 1) * (phi - before)
+    miss = sign * float(sample(phi[None], centre[:, None])[0, 0])
+    if miss > -0.25:
+        phi -= as_float32(
+            sign * (miss + 0.5) * np.exp(-squares / (2 * (1 + max(miss, 0) + grid.voxel.max()) ** 2)) * (window > 0)
+        )
+    contour.phi[region], contour.speed[region] = phi, speed
+    contour.psi[region] -= shift
+
+
+def _likeness(canvas: Canvas, part: Grid, centre: Array) -> Array:
+    """From 1 where the image looks as it does at `centre`, to −1."""
+    try:
+        around = canvas.clipped(part)
+        picture = canvas.picture(around).resized(around.coarsened(part.finest))
+    except InputError:  # the image is flat here
+        return np.zeros(part.shape, np.float32)
+    values = blur(warp(picture.values, part.index_map(picture.grid), part.shape), 0.8 / part.voxel)
+    difference = ((values - sample(values, centre[:, None]).reshape(-1, 1, 1, 1)) ** 2).sum(0)
+    return np.nan_to_num(2 * np.exp(-difference / (_TOLERANCE**2 * np.nanmean(difference) + 1e-12)) - 1)

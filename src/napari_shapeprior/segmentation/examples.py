@@ -1,0 +1,122 @@
+"""The user's examples, checked and cut down to what is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from ..kernels.jit import Array
+from ..model.errors import InputError
+from ..model.grid import Grid, bounding_region
+from ..model.volume import Segment, Volume, as_labels, as_volume
+from ..registration.features import Picture
+from .canvas import Canvas
+from .distance import margins
+
+MOST_EXAMPLES = 1000
+CONTEXT = 0.4  # of the structures' size: how much of the image is kept on each side
+_MOST_VOXELS = {2: 512**2, 3: 2_000_000}
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """`labels` (z, y, x) on `grid`, and the `picture` around them, if any. Both are on flattened solver grids."""
+
+    labels: Array = field(repr=False)
+    grid: Grid
+    picture: Picture | None
+
+    @cached_property
+    def ids(self) -> set[int]:
+        return set(np.unique(self.labels).tolist()) - {0}
+
+
+def _listed(items: Any, channel_axis: int | None = None) -> list[Any]:
+    """One Volume or one plane is a list of one; any other array is a stack."""
+    single = isinstance(items, Volume) or getattr(items, "ndim", 9) < 3 + (channel_axis is not None)
+    return [items] if single else list(items)
+
+
+def _cut(labels: Volume, image: Canvas | None) -> Example:
+    own = Canvas(labels)
+    data = own.arranged(labels.data)
+    region = bounding_region(data != 0, 4)
+    data, grid = data[region].astype(np.uint8 if data.dtype == bool else data.dtype), own.grid.cropped(region)
+    if image is None:
+        return Example(data, grid, None)
+    box = grid.cropped(bounding_region(data != 0))
+    around = image.clipped(box.padded(margins(box, CONTEXT, grid.spanned)))
+    picture = image.picture(around)
+    return Example(data, grid, picture.resized(around.within(_MOST_VOXELS[int(grid.spanned.sum())])))
+
+
+def _instances(labels: Volume) -> list[Volume]:
+    """Each id as a mask of its own. Those that the image's edge cuts are not whole shapes, if there are others."""
+    ids, compact = np.unique(labels.data, return_inverse=True)
+    if len(ids) > MOST_EXAMPLES + 1:
+        raise InputError(f"There are {len(ids)} instances and the limit is {MOST_EXAMPLES}. Leave some out.")
+    whole, cut = list[Volume](), list[Volume]()
+    for label, region in zip(ids, ndimage.find_objects(compact + 1), strict=True):
+        if label:
+            sides = list(zip(region, labels.grid.shape, strict=True))
+            part = labels.cropped(tuple(slice(max(side.start - 4, 0), side.stop + 4) for side in region))
+            at_edge = any(size > 1 and (side.start == 0 or side.stop == size) for side, size in sides)
+            (cut if at_edge else whole).append(Volume(part.data == label, part.grid))
+    return whole or cut
+
+
+def gather(
+    labels: Any,
+    *,
+    images: Any = None,
+    names: Sequence[str] | None = None,
+    instances: bool = False,
+    channel_axis: int | None = None,
+    like: Example | None = None,
+    first_number: int = 1,
+) -> tuple[list[Example], list[str], dict[int, Segment]]:
+    """The examples, their names, and those of their ids. They must be of one kind, and of that of `like`."""
+    labels = _listed(labels)
+    images = [None] * len(labels) if images is None else _listed(images, channel_axis)
+    names = [str(first_number + number) for number in range(len(labels))] if names is None else list(names)
+    if not 0 < len(labels) <= MOST_EXAMPLES:
+        raise InputError(f"There are {len(labels)} examples. Give from 1 to {MOST_EXAMPLES} label images.")
+    for kind, given in ("images", images), ("names", names):
+        if len(given) != len(labels):
+            raise InputError(f"There are {len(labels)} label images but {len(given)} {kind}. Give one for each.")
+
+    examples: list[Example] = []
+    kept_names, segments = [], dict[int, Segment]()
+    for name, drawn, image in zip(names, labels, images, strict=True):
+        first = like or next(iter(examples), None)
+        unit = first.grid.unit if first else None
+        scan = None if image is None else as_volume(image, f"image of example {name}", channel_axis)
+        volume = as_labels(drawn, f"example {name}", scan.grid if scan else None).in_unit(unit)
+        if not volume.data.any():
+            raise InputError(f"Example {name} is empty. Paint the structure in it, or leave it out.")
+        segments = {} if instances else {**volume.segments, **segments}
+        parts = _instances(volume) if instances else [volume]
+        try:
+            canvas = None if scan is None else Canvas(scan.in_unit(volume.grid.unit))
+            examples += [_cut(part, canvas) for part in parts]
+        except InputError as error:
+            raise InputError(f"In example {name}: {error}") from error
+        kept_names += [f"{name}.{number}" for number in range(1, len(parts) + 1)] if instances else [name]
+        _check_alike(examples[-1], first or examples[0], name)
+    if len(examples) > MOST_EXAMPLES:
+        raise InputError(f"There are {len(examples)} instances and the limit is {MOST_EXAMPLES}. Leave some out.")
+    return examples, kept_names, segments
+
+
+def _check_alike(example: Example, first: Example, name: str) -> None:
+    if (example.grid.spanned != first.grid.spanned).any():
+        raise InputError(
+            f"Example {name} is {example.grid.spanned.sum()}D but the first is not. Use examples of one kind."
+        )
+    if (example.picture is None) != (first.picture is None):
+        raise InputError(f"Example {name} and the first do not both have an image. Give images for all, or for none.")
+    if example.picture and first.picture and len(example.picture.values) != len(first.picture.values):
+        raise InputError(f"The image of example {name} has other channels than the first. Use examples of one kind.")

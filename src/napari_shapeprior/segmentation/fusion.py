@@ -1,0 +1,126 @@
+"""Registering examples to an image, and mixing their shapes with weights that vary over it."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from ..kernels.contrast import normalise_locally
+from ..kernels.filters import resize, smooth
+from ..kernels.jit import Array
+from ..kernels.sampling import warp
+from ..model.grid import Grid, Region, map_points
+from ..registration.features import Picture
+from ..registration.mapping import Mapping
+from ..registration.schedule import SOFT
+from ..registration.settings import Settings
+from ..registration.solver import Solver
+from .dictionary import Dictionary
+from .distance import margins
+from .pose import scale_of
+from .weights import sparse_weights
+
+_PATCH = 2.0  # the deviation of a patch, in voxels
+_NODE = 3.0  # voxels between the nodes at which the weights are solved
+_WINDOW = 4.0  # of the local normalisation, in voxels
+_UNSEEN = 2.0  # the residual where an example's image does not reach
+_RIDGE = 0.25  # spreads the weight among examples that match about equally well
+_THOROUGH = Settings(smoothness=SOFT, search=False)
+_BRIEF = Settings(smoothness=SOFT, search=False, linear_steps=3, max_steps=6)
+_SMALL = 80_000  # voxels; on fewer, a posed example has only a few voxels left to go
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    """One example on the target's grid: `mapping` goes to the example's space, and `shift` is its field there."""
+
+    number: int
+    mapping: Mapping
+    shift: Array | None = field(repr=False)
+    residual: Array = field(repr=False)
+
+    def carry(self, values: Array, to_index: Array, grid: Grid, region: Region, fill: float | None = None) -> Array:
+        """Sample `values` (1, z, y, x), whose indices are ``to_index @ point``, on a region of the target's grid."""
+        part, shift = grid.cropped(region), None if self.shift is None else self.shift[:, *region]
+        return warp(values, to_index @ self.mapping.matrix @ part.affine, part.shape, shift, fill)[0]
+
+
+def normalised(grey: Array, grid: Grid) -> Array:
+    return normalise_locally(grey, _WINDOW / grid.voxel, 0.1)
+
+
+def align(target: Picture, features: Array, number: int, example: Picture, matrix: Array, deform: bool) -> Aligned:
+    """Bring an example to the target, starting from `matrix`. `features` is the target, `normalised`."""
+    grid, mapping, shift = target.grid, Mapping(matrix), None
+    if deform:
+        # The example is first placed on the target, so that their sizes do not differ.
+        placed = Picture(example.values, Grid(example.grid.shape, np.linalg.solve(matrix, example.grid.affine)))
+        found = deque(Solver(target, placed, _BRIEF if grid.size < _SMALL else _THOROUGH).run(np.eye(4)), 1)[0].mapping
+        mapping, shift = Mapping(matrix @ found.matrix, found.nodes, found.u), found.field_on(grid)
+    coarse = example.resized(example.grid.coarsened(grid.finest * scale_of(matrix, grid)))
+    warped = warp(coarse.grey[None], mapping.index_map(grid, coarse.grid), grid.shape, shift, np.nan)[0]
+    return Aligned(number, mapping, shift, np.nan_to_num(np.abs(features - normalised(warped, grid)), nan=_UNSEEN))
+
+
+def local_weights(aligned: Sequence[Aligned], grid: Grid, sparsity: float) -> Array:
+    """The sparse weights (m, z, y, x) of overlapping patches, on a coarse lattice over `grid`.
+
+    It is the same problem as for whole shapes, with the examples' residuals in the image standing for their errors.
+    """
+    nodes, count = grid.coarsened(_NODE * grid.finest, least=2), len(aligned)
+    gram = np.empty((count, count, *nodes.shape), np.float32)
+    for a, b in combinations_with_replacement(range(count), 2):
+        gram[a, b] = gram[b, a] = resize(aligned[a].residual * aligned[b].residual, nodes.shape)
+    gram = np.moveaxis(smooth(gram, _PATCH * grid.finest / nodes.spacing), (0, 1), (-2, -1)) ** 2
+    gram += (_RIDGE * gram.trace(axis1=-2, axis2=-1) / count + 1e-9)[..., None, None] * np.eye(count, dtype=np.float32)
+    return np.moveaxis(sparse_weights(gram, 1, sparsity, 3e-3), -1, 0).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """One structure's fused shape on `grid`: ψ in physical lengths, the weighted `vote`, and the examples' shares."""
+
+    psi: Array = field(repr=False)
+    vote: Array = field(repr=False)
+    grid: Grid
+    shares: dict[int, float]
+
+
+def fuse(
+    aligned: Sequence[Aligned], weights: Array, grid: Grid, dictionary: Dictionary, members: Array
+) -> Draft | None:
+    """Mix the shapes in `dictionary`, whose examples are numbered `members`. None if none of them is in view."""
+    having = [
+        (row, one, int(np.searchsorted(members, one.number)))
+        for row, one in enumerate(aligned)
+        if one.number in members
+    ]
+    if not having:
+        return None
+    corners = [
+        map_points(np.linalg.inv(dictionary.poses[entry] @ one.mapping.matrix), dictionary.outlines[entry, ::16])
+        for _, one, entry in having
+    ]
+    region = grid.region_around(np.concatenate(corners))
+    if any(side.stop <= side.start for side in region):
+        return None
+    region = grid.region_around(np.concatenate(corners), margins(grid.cropped(region), 0.15, grid.spanned))
+    part = grid.cropped(region)
+    mix = warp(weights[[row for row, _, _ in having]], part.index_map(grid.resized(weights.shape[1:])), part.shape)
+    mix += np.float32(1e-4)
+    mix /= mix.sum(0)
+    distances = np.empty_like(mix)
+    for distance, (_, one, entry) in zip(distances, having, strict=True):
+        pose = dictionary.poses[entry]
+        distance[:] = one.carry(
+            dictionary.shapes[entry][None], np.linalg.solve(dictionary.frame.affine, pose), grid, region
+        )
+        distance /= scale_of(pose @ one.mapping.matrix, grid)
+    reach = np.float32(2 * grid.spacing[grid.spanned].max())
+    vote = (mix * (0.5 - (distances / reach).clip(-0.5, 0.5))).sum(0)
+    psi = (mix * distances).sum(0)
+    near = np.abs(psi) < reach
+    shares = mix[:, near].mean(1) if near.any() else mix.mean((1, 2, 3))
+    return Draft(psi, vote, part, {one.number: float(share) for (_, one, _), share in zip(having, shares, strict=True)})

@@ -1,0 +1,115 @@
+"""One segmentation from start to end, for either kind of prior."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..model.errors import InputError
+from ..model.transform import Transform
+from ..model.volume import Volume
+from .appearance import Appearance
+from .atlas import Atlas, Proposal, propose, settle_all, whole_draft
+from .canvas import Canvas
+from .contour import Contour
+from .dictionary import Dictionary
+from .distance import margins
+from .outline import Factors, outline
+from .placement import Placement, bounds
+from .prior import Prior
+from .result import Outline, SegmentationStep
+
+_MARGIN = 0.15  # of the structure's size, on each side of where it is placed
+_DOUBTFUL, _ABSENT = 0.7, 0.5  # shares of the examples' usual agreement with their template
+
+
+class Run:
+    """After its steps, `problem` says why the result should not be trusted, if so."""
+
+    def __init__(self, canvas: Canvas, prior: Prior, factors: Factors) -> None:
+        self._canvas, self._prior, self._factors = canvas, prior, factors
+        self._energy, self._outlines = 0.0, dict[int, Outline]()
+        self._whole: Volume | None = None
+        self._deformation: Transform | None = None
+        self.problem: str | None = None
+
+    def _step(
+        self, progress: float, label: int, contour: Contour, weights: Array, appearance: Appearance
+    ) -> SegmentationStep:
+        self._energy -= contour.gain
+        self._outlines[label] = Outline(contour, self._canvas, weights, *appearance.mixtures)
+        prior, outlines = self._prior, dict(self._outlines)
+        return SegmentationStep(
+            progress, self._energy, outlines, self._deformation, prior.dtype, prior.segments, self._whole
+        )
+
+    def from_masks(self, placement: Placement) -> Iterator[SegmentationStep]:
+        """All structures together come first: the placement is for them all, and their pose then places each one."""
+        canvas, shapes, ids = self._canvas, self._prior.shapes, self._prior.ids
+        parts = 1 if len(ids) == 1 else 1 + len(ids)
+
+        def rounds(
+            part: int, label: int, dictionary: Dictionary, place: Placement, members: Array
+        ) -> Iterator[SegmentationStep]:
+            covered = bounds(dictionary, place, canvas.grid)
+            around = covered.padded(margins(covered, _MARGIN, canvas.grid.spanned))
+            for progress, contour, pose, appearance in outline(
+                canvas.read(around), around, dictionary, place, self._factors
+            ):
+                weights, poses[part] = np.bincount(members, contour.weights, len(self._prior)), pose
+                yield self._step((part + progress) / parts, label, contour, weights, appearance)
+
+        poses: dict[int, Array] = {}
+        yield from rounds(0, ids[0], shapes.whole, placement, np.arange(len(self._prior)))
+        if parts > 1:
+            self._whole = self._outlines.pop(ids[0]).level_set
+            for part, (label, structure) in enumerate(shapes.structures.items(), 1):
+                place = Placement(structure.link @ poses[0])
+                if canvas.overlaps(bounds(structure.dictionary, place, canvas.grid)):
+                    yield from rounds(part, label, structure.dictionary, place, structure.examples)
+
+    def from_images(self, atlas: Atlas, placement: Placement | None) -> Iterator[SegmentationStep]:
+        canvas, shapes, factors = self._canvas, self._prior.shapes, self._factors
+        channels = canvas.image.data.shape[canvas.image.grid.ndim :] or (1,)
+        if channels != (expected := shapes.pictures[0].values.shape[:1]):
+            raise InputError(
+                f"The image has {channels[0]} channels but the examples have {expected[0]}. Use the same kind."
+            )
+        everyone = np.arange(len(self._prior))
+        proposal = propose(
+            canvas, shapes, atlas.template, self._locate(atlas, placement), everyone, atlas.deform, factors.sparsity
+        )
+        if not proposal.drafts:
+            raise InputError("The structures would lie outside the image. Draw a box where they are.")
+        if len(proposal.drafts) > 1:
+            self._whole = canvas.volume(*whole_draft(proposal))
+        if atlas.deform:
+            self._deformation = self._leading(proposal)
+        for label, contour, appearance in settle_all(canvas, shapes, proposal, atlas, factors):
+            weights = np.bincount(shapes.structures[label].examples, contour.weights, len(everyone))
+            yield self._step(
+                0.7 + 0.3 * len(self._outlines) / len(proposal.drafts), label, contour, weights, appearance
+            )
+
+    def _locate(self, atlas: Atlas, placement: Placement | None) -> Array:
+        canvas, everyone = self._canvas, np.arange(len(self._prior))
+        if placement is not None:
+            covered = bounds(self._prior.shapes.whole, placement, canvas.grid)
+            nearby = canvas.picture(canvas.clipped(covered, margins(covered, 0.5, canvas.grid.spanned)))
+            pose, agreement = atlas.template.locate(nearby, everyone, placement.anchor, False)
+        else:
+            overview = canvas.overview()
+            pose, agreement = atlas.template.locate(overview, everyone, None, False)
+            if agreement < _DOUBTFUL * atlas.agreement:
+                other, better = atlas.template.locate(overview, everyone, None, True)
+                pose, agreement = (other, better) if better > 1.25 * agreement else (pose, agreement)
+        if agreement < _ABSENT * atlas.agreement:
+            self.problem = "the image does not look like the examples. Check that the structure is in it."
+        return pose
+
+    def _leading(self, proposal: Proposal) -> Transform:
+        """From the image to the leading example, as it lies once placed on the image."""
+        leader = max(
+            proposal.aligned, key=lambda one: sum(d.shares.get(one.number, 0) for d in proposal.drafts.values())
+        )
+        return self._canvas.deformation(leader.mapping)

@@ -1,14 +1,15 @@
 """What learning from examples gives, beyond the yardstick's tables: python benchmarks/examples.py DATA [PART ...]
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
-(images without the structure) and `clicks` (simulated corrections).
+(images without the structure), `clicks` (simulated corrections) and `costs` (many examples, many structures).
 """
 
 import sys
 import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,11 @@ from run import STRUCTURE, load_suites, loose_box
 
 DATA = Path(sys.argv[1])
 SUITES = load_suites("segment", DATA)
+
+UNRELATED = {
+    2: {"corpus_callosum", "fetal_head", "blood_cells", "brain2d", "histology"},
+    3: {"hippocampus", "lesions", "heart"},
+}
 
 
 @cache
@@ -84,19 +90,18 @@ def stages(suite: str) -> None:
 
 
 def absent(suite: str) -> None:
-    """The share of other suites' images, of the same dimension, that are flagged."""
+    """The share of unrelated suites' images that are flagged."""
     prior, own, _ = next(cases(suite))
     flags = []
-    for other in SUITES.keys() - {suite}:
-        for case in SUITES[other]["folds"][0]["examples"][:3]:
-            image = read(other, "images", case)
-            if image.grid.ndim == own.grid.ndim:
-                grey = image.data.mean(-1) if image.has_channels else image.data
-                data = np.stack([grey] * own.data.shape[-1], -1) if own.has_channels else grey
-                try:
-                    flags.append(sp.segment(sp.Volume(data, image.grid), prior).problem is not None)
-                except sp.InputError:
-                    flags.append(True)
+    for other in UNRELATED[own.grid.ndim] - {suite}:
+        for path in sorted((DATA / other / "images").iterdir())[:3]:
+            image = sp.read(path)
+            grey = image.data.mean(-1) if image.has_channels else image.data
+            data = np.stack([grey] * own.data.shape[-1], -1) if own.has_channels else grey
+            try:
+                flags.append(sp.segment(sp.Volume(data, image.grid), prior).problem is not None)
+            except sp.InputError:
+                flags.append(True)
     row(suite, np.mean(flags))
 
 
@@ -130,8 +135,38 @@ def clicks(suite: str) -> None:
     row(suite, before, after, (after - before) / (1 - before), np.median(seconds))
 
 
+def costs() -> None:
+    """Seconds to segment with 10 and 100 examples, and with 1 and 50 structures."""
+
+    def seconds(call: Callable[[], object]) -> float:
+        return min(timeit.repeat(call, number=1, repeat=3))
+
+    for suite in "corpus_callosum", "hippocampus":
+        prior, image, _ = next(cases(suite))
+        names = SUITES[suite]["folds"][0]["examples"]
+        labels, images = ([read(suite, kind, case) for case in names] for kind in ("labels", "images"))
+        many = prior.with_examples(labels * 9, images=images * 9)
+        times = [seconds(partial(sp.segment, image, p)) for p in (prior, many)]
+        adding = seconds(partial(prior.with_examples, labels[:1], images=images[:1]))
+        print(f"{suite}: {times[0]:.2f} s with 10, {times[1]:.2f} s with 100; {adding:.2f} s to add an eleventh")
+
+    names = sorted(path.name for path in (DATA / "brain2d" / "images").iterdir())
+    images, labels = ([read("brain2d", kind, case) for case in names] for kind in ("images", "labels"))
+    ids, sizes = np.unique([volume.data for volume in labels], return_counts=True)
+    for count in 1, 50:
+        kept = ids[1:][np.argsort(-sizes[1:])[:count]]
+        masks = [sp.Volume(volume.data * np.isin(volume.data, kept), volume.grid) for volume in labels]
+        began = time.perf_counter()
+        prior = sp.learn(masks[1:], images=images[1:])
+        learning, call = time.perf_counter() - began, partial(sp.segment, images[0], prior)
+        dice = mean_dice(call().labels, masks[0])
+        print(
+            f"brain2d, {len(prior.ids)} structures: {seconds(call):.2f} s, Dice {dice:.2f}; {learning:.0f} s to learn"
+        )
+
+
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("stages", "absent", "counts", "clicks"):
+    for part in sys.argv[2:] or ("stages", "absent", "counts", "clicks", "costs"):
         print(globals()[part].__doc__)
-        for name in SUITES:
-            globals()[part](name)
+        for suite in [()] if part == "costs" else [(name,) for name in SUITES]:
+            globals()[part](*suite)

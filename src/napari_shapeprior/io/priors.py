@@ -41,7 +41,7 @@ def write_prior(path: Path, prior: Prior) -> None:
     }
     if (atlas := prior.atlas) is not None:
         tunings = {label: {"band": t.band, "pull": t.pull, "beta": t.beta} for label, t in atlas.tunings.items()}
-        document["atlas"] = {"deform": atlas.deform, "agreement": atlas.agreement, "tunings": tunings}
+        document["atlas"] = {"deform": atlas.deform, "likeness": atlas.likeness, "tunings": tunings}
         for label, tuning in atlas.tunings.items():
             if (net := tuning.classifier) is not None:
                 arrays |= {f"hidden_{label}": net.hidden, f"output_{label}": net.output}
@@ -65,7 +65,9 @@ def read_prior(path: Path) -> Prior:
             saved = document["atlas"]
             tunings = {label: _tuning(arrays, label, saved["tunings"][str(label)]) for label in shapes.structures}
             template = Template.learn(shapes.pictures, shapes.whole)
-            atlas = Atlas(template, bool(saved["deform"]), float(saved["agreement"]), tunings)
+            atlas = Atlas(
+                template, bool(saved["deform"]), (float(saved["likeness"][0]), float(saved["likeness"][1])), tunings
+            )
     scores = tuple({int(label): float(dice) for label, dice in entry["scores"].items()} for entry in entries)
     segments = {int(label): Segment(s["name"], tuple(s["colour"])) for label, s in document["segments"].items()}
     return Prior(shapes, atlas, tuple(str(number + 1) for number in range(len(entries))), scores, segments)

@@ -148,11 +148,11 @@ class LearnWidget(Panel):
 
 def _ready(prior: Prior) -> Frame:
     scores = ", ".join(
-        f"{prior.segments[label].name if label in prior.segments else label}: {dice:.2f}"
+        f"{prior.segments[label].name if label in prior.segments else f'id {label}'} {dice:.2f}"
         for label, dice in prior.expected_dice.items()
     )
     advice = " Press Run to tune on them." if prior.has_images and len(prior) > 1 and not all(prior.scores) else ""
-    return Frame(1, f"{len(prior)} examples.{f' Expected Dice {scores}.' if scores else ''}{advice}", outcome=prior)
+    return Frame(1, f"{len(prior)} examples.{f' Expected Dice: {scores}.' if scores else ''}{advice}", outcome=prior)
 
 
 def _add(prior: Prior | None, read_cases: Callable[[], Cases], instances: bool) -> Iterator[Frame]:

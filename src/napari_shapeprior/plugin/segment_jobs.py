@@ -18,11 +18,11 @@ from .live import RESULT, Picture
 from .on_demand import OnDemand
 from .panel import Frame
 
-_REACH = 8  # voxels of distance that the colours span, on each side
+_REACH = 5  # voxels of distance that the colours span, on each side
 _LEVEL_SET = Colormap(
     [[0, 0.3, 1, 0], [0, 0.5, 1, 0.4], [1, 0.6, 0, 0.4], [1, 0.5, 0, 0]], controls=[0, 0.49, 0.51, 1], name="level set"
 )
-_PRIOR = Colormap([[0, 1, 0, alpha] for alpha in (0, 0, 1, 0, 0)], controls=[0, 0.45, 0.5, 0.55, 1], name="prior")
+_PRIOR = Colormap([[0, 1, 0, alpha] for alpha in (0, 0, 1, 0, 0)], controls=[0, 0.43, 0.5, 0.57, 1], name="prior")
 _DOUBT = Colormap([[1, 0, 1, 0], [1, 0, 1, 1]], name="doubt")
 
 

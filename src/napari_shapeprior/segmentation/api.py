@@ -99,7 +99,12 @@ def iter_segment(
         raise InputError("Example masks do not say where the structure is. Give a box, a starting mask or a click.")
     for step in steps:
         yield step
-    found = Segmentation(**vars(replace(step, progress=1.0)), labels=step.labels_on(image.grid), problem=run.problem)
+    found = Segmentation(
+        **vars(replace(step, progress=1.0)),
+        labels=step.labels_on(image.grid),
+        problem=run.problem,
+        likeness=run.likeness,
+    )
     found = correct(found, include=include, exclude=exclude)
     if not found.problem and not any((outline.contour.phi < 0).any() for outline in found.outlines.values()):
         found = replace(

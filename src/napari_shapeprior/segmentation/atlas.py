@@ -30,6 +30,7 @@ _WORK_VOXELS = {2: 140**2, 3: 130_000}
 _WORK_MARGIN = 0.25
 _SURE = 4.0  # the largest force of the classifier
 _ROUNDS = 4
+_UNTUNED_LIKENESS = 0.5, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +51,15 @@ class Atlas:
     ----------
     deform
         Whether registering each example beats merely posing it.
-    agreement
-        How well the template usually agrees with an image that has the structures.
+    likeness
+        How like the template an image with the structures usually is, and how like it is at the least.
     tunings
         By id.
     """
 
     template: Template = field(repr=False)
     deform: bool
-    agreement: float
+    likeness: tuple[float, float]
     tunings: dict[int, Tuning]
 
     @classmethod
@@ -69,9 +70,9 @@ class Atlas:
         template = Template.learn(shapes.pictures, shapes.whole)
         plain = {label: Tuning(3 * s.dictionary.spread, 0.4, 0.7) for label, s in shapes.structures.items()}
         if earlier is None:
-            return cls(template, True, 0.0, plain)
+            return cls(template, True, _UNTUNED_LIKENESS, plain)
         kept = {label: earlier.tunings.get(label, plain[label]) for label in plain}
-        return cls(template, earlier.deform, earlier.agreement, kept)
+        return cls(template, earlier.deform, earlier.likeness, kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +171,9 @@ def settle(
         data = _Learned(force, evidence.appearance.edges)
         # Start where the two forces balance, so that pieces and holes far from ψ are not out of the contour's reach.
         balance = 0.5 * smooth(force, (0.5 + beta / 3) / grid.voxel) + np.float32(pull) * psi
-        phi = redistance(balance.clip(-3, 3), grid.voxel, 6)
+        phi = psi.copy()
+        phi.reshape(-1)[evidence.near] = balance.reshape(-1)[evidence.near].clip(-3, 3)
+        phi = redistance(phi, grid.voxel, 6)
     usable = np.isin(structure.examples, proposal.among)
     prior: ShapeTerm = _Fused(psi, np.array([proposal.drafts[label].shares.get(n, 0) for n in structure.examples]))
     if not proposal.deformed:

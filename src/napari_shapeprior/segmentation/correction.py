@@ -5,25 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.contrast import blur
+from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import descend, redistance
-from ..kernels.sampling import sample, warp
+from ..kernels.sampling import sample
 from ..model.errors import InputError
 from ..model.grid import Grid
-from .canvas import Canvas
 from .contour import Contour
 from .marks import marked_voxels
 from .result import Outline, Segmentation
 
 _MOST_PUSHES = 40  # for one scribble; whatever is left is still set voxel by voxel
-_OVERSHOOT = 1.0
-_LEAST_PUSH = 0.5
-_WIDTH = 2.0
-_LEAST_WIDTH = 3.0
-_LIKENESS = 1.5
-_TOLERANCE = 0.7
-_HOLD = 0.3
+_PUSH = 1.7  # times a mark's depth: people click in the middle of a mistake, so the true boundary lies beyond
+_WIDTH, _LEAST_WIDTH = 2.0, 3.5  # of the push along the boundary: times the depth, and in voxels
+_TRUST = 0.25  # what is left of the image's force near a mark, where it has just been proved wrong
+_HOLD = 0.4  # the pull towards the pushed contour
 
 
 def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) -> Segmentation:
@@ -102,54 +98,42 @@ def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
         if not len(misses) or misses.max() < 0:
             break
         worst = int(misses.argmax())
-        _push(contour, outline.canvas, positions[:, worst], float(misses[worst]), int(signs[worst]))
+        _push(contour, positions[:, worst], float(misses[worst]), int(signs[worst]))
     return contour
 
 
-def _push(contour: Contour, canvas: Canvas, position: Array, depth: float, sign: int) -> None:
+def _push(contour: Contour, position: Array, depth: float, sign: int) -> None:
     """Move the boundary near `position`, which is `depth` on the wrong side of it, in place. `sign` is 1 to include."""
-    # People click in the middle of a mistake, so the true boundary is about as far again.
     grid, width = contour.grid, _WIDTH * depth + _LEAST_WIDTH
     region = grid.region_around(grid.to_physical([position]), 2.5 * width / grid.voxel)
     part, centre = grid.cropped(region), position - [side.start for side in region]
-    squares = sum(
-        ((np.arange(size, dtype="f4") - c) * v).reshape(np.roll([-1, 1, 1], axis)) ** 2
-        for axis, (size, c, v) in enumerate(zip(part.shape, centre, as_float32(grid.voxel), strict=True))
-    )
-    window = as_float32(
-        ((np.exp(-squares / (2 * width**2)) - np.exp(-(2.5**2) / 2)) / (1 - np.exp(-(2.5**2) / 2))).clip(0)
-    )
-    shift = np.float32(sign * ((1 + _OVERSHOOT) * depth + _LEAST_PUSH)) * window
+    offsets = zip(np.indices(part.shape, sparse=True), centre, grid.voxel, strict=True)
+    squares = as_float32(sum(as_float32((index - middle) * size) ** 2 for index, middle, size in offsets))
     before = contour.phi[region].copy()
-    target = before - shift
+    window = ((np.exp(squares / np.float32(-2 * width**2)) - 0.05) / 0.95).clip(0) * _facing(before, part, centre)
+    shift = np.float32(sign * (_PUSH * depth + 0.1)) * window
 
-    # Near the mark, what looks like it follows it, whatever the image said before.
-    speed = (1 - window) * contour.speed[region] - np.float32(sign * _LIKENESS) * window * _likeness(
-        canvas, part, centre
-    )
-    phi, edges = redistance(target, grid.voxel, 3), as_float32(contour.edges[region])
-    hold = _HOLD / (1 + depth / 2)
+    # The level set then resumes, held near the pushed contour.
+    target, edges = before - shift, as_float32(contour.edges[region])
+    speed, phi = _TRUST * (1 - window) * contour.speed[region], redistance(target, grid.voxel, 3)
     for _ in range(3):
-        phi = redistance(
-            descend(phi, speed, edges, target, grid.voxel, min(contour.beta, 1.0), hold, 1.0, 3), grid.voxel, 2
-        )
+        phi = descend(phi, speed, edges, target, grid.voxel, min(contour.beta, 1.0), _HOLD / (1 + depth / 2), 1.0, 3)
+        phi = redistance(phi, grid.voxel, 2)
     phi = before + np.minimum(4 * window, 1) * (phi - before)
-    miss = sign * float(sample(phi[None], centre[:, None])[0, 0])
-    if miss > -0.25:
+    if (miss := sign * float(sample(phi[None], centre[:, None])[0, 0])) > -0.25:
         phi -= as_float32(
-            sign * (miss + 0.5) * np.exp(-squares / (2 * (1 + max(miss, 0) + grid.voxel.max()) ** 2)) * (window > 0)
+            sign * (miss + 0.5) * (1 - squares / (2 * (1 + max(miss, 0) + grid.voxel.max())) ** 2).clip(0) ** 2
         )
-    contour.phi[region], contour.speed[region] = phi, speed
+    contour.phi[region] = phi
+    contour.speed[region] *= 1 - window
     contour.psi[region] -= shift
 
 
-def _likeness(canvas: Canvas, part: Grid, centre: Array) -> Array:
-    """From 1 where the image looks as it does at `centre`, to −1."""
-    try:
-        around = canvas.clipped(part)
-        picture = canvas.picture(around).resized(around.coarsened(part.finest))
-    except InputError:  # the image is flat here
-        return np.zeros(part.shape, np.float32)
-    values = blur(warp(picture.values, part.index_map(picture.grid), part.shape), 0.8 / part.voxel)
-    difference = ((values - sample(values, centre[:, None]).reshape(-1, 1, 1, 1)) ** 2).sum(0)
-    return np.nan_to_num(2 * np.exp(-difference / (_TOLERANCE**2 * np.nanmean(difference) + 1e-12)) - 1)
+def _facing(phi: Array, part: Grid, centre: Array) -> Array:
+    """1 where the boundary faces the same way as at `centre`, and 0 on the far side of a thin structure."""
+    gentle, axes = smooth(phi, 1 / part.voxel), np.flatnonzero(part.spanned)
+    slopes = as_float32([np.gradient(gentle, float(part.voxel[axis]), axis=axis) for axis in axes])
+    own = sample(slopes, centre[:, None])[:, 0]
+    # Midway between two sides there is no normal, and both move.
+    lengths = np.sqrt((slopes * slopes).sum(0)) * np.linalg.norm(own)
+    return ((np.einsum("a,azyx->zyx", own, slopes) + 0.1) / (lengths + 0.1)).clip(0, 1)

@@ -72,7 +72,7 @@ class Prior:
         for label, usual in self.expected_dice.items():
             scores = self._scores_of(label)
             deviation = 1.5 * np.median(np.abs(np.array(list(scores.values())) - usual))
-            found |= {n for n, dice in scores.items() if len(scores) > 3 and dice < usual - max(4 * deviation, 0.15)}
+            found |= {n for n, dice in scores.items() if len(scores) > 3 and dice < usual - max(4 * deviation, 0.25)}
         return sorted(found)
 
     def with_examples(self, labels: Sequence[Any], **options: "Unpack[LearnOptions]") -> Self:

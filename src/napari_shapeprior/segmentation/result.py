@@ -64,10 +64,13 @@ class Outline:
     @cached_property
     def confidence(self) -> float:
         """From 0 to 1: how well the outline, the image's evidence and the prior agree, as a Dice overlap."""
-        inside, near = self.contour.phi < 0, self.contour.phi < 4
-        evidence = 2 * self._probability[inside].sum() / (inside.sum() + self._probability[near].sum() + 1e-9)
-        prior = self.contour.psi < 0
-        return float(np.sqrt(evidence * 2 * (inside & prior).sum() / (inside.sum() + prior.sum() + 1e-9)))
+        inside, speed = self.contour.phi < 0, self.contour.speed
+        # Where the image was not consulted, or is sure, there is no doubt to count.
+        evidence = np.where(speed == 0, inside, np.where(np.abs(speed) > 3.9, speed < 0, expit(-speed)))
+        image, prior = (
+            2 * share[inside].sum() / (inside.sum() + share.sum() + 1e-9) for share in (evidence, self.contour.psi < 0)
+        )
+        return float(image * prior)
 
 
 def _overlap(volume: Volume, grid: Grid, fill: float) -> tuple[Region, Array] | None:
@@ -156,12 +159,15 @@ class Segmentation(SegmentationStep):
         On the image's grid, with the examples' ids, dtype, names and colours.
     problem
         Why the result should not be trusted, or None.
+    likeness
+        The correlation of the image with the examples' mean image, if they had images.
     marks
         The voxels that clicks and scribbles have fixed: indices (n, ndim), the id of each, and whether it includes.
     """
 
     labels: Volume = field(repr=False)
     problem: str | None
+    likeness: float | None
     marks: tuple[Array, Array, Array] | None = field(default=None, repr=False)
 
     @property
@@ -172,7 +178,10 @@ class Segmentation(SegmentationStep):
     @property
     def confidence(self) -> float:
         """From 0 to 1, for ranking the results of one prior; 0 if there is a `problem`."""
-        return 0.0 if self.problem else float(np.mean([outline.confidence for outline in self.outlines.values()]))
+        if self.problem:
+            return 0.0
+        likeness = 1 if self.likeness is None else max(self.likeness, 0)
+        return float(np.mean([outline.confidence for outline in self.outlines.values()]) * likeness**0.03)
 
     @property
     def level_set(self) -> Volume:

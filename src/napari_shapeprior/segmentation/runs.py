@@ -20,7 +20,6 @@ from .prior import Prior
 from .result import Outline, SegmentationStep
 
 _MARGIN = 0.15  # of the structure's size, on each side of where it is placed
-_DOUBTFUL, _ABSENT = 0.7, 0.5  # shares of the examples' usual agreement with their template
 
 
 class Run:
@@ -32,6 +31,7 @@ class Run:
         self._whole: Volume | None = None
         self._deformation: Transform | None = None
         self.problem: str | None = None
+        self.likeness: float | None = None
 
     def _step(
         self, progress: float, label: int, contour: Contour, weights: Array, appearance: Appearance
@@ -92,18 +92,21 @@ class Run:
             )
 
     def _locate(self, atlas: Atlas, placement: Placement | None) -> Array:
-        canvas, everyone = self._canvas, np.arange(len(self._prior))
+        canvas, everyone, (usual, least) = self._canvas, np.arange(len(self._prior)), atlas.likeness
         if placement is not None:
             covered = bounds(self._prior.shapes.whole, placement, canvas.grid)
             nearby = canvas.picture(canvas.clipped(covered, margins(covered, 0.5, canvas.grid.spanned)))
-            pose, agreement = atlas.template.locate(nearby, everyone, placement.anchor, False)
+            pose, likeness = atlas.template.locate(nearby, everyone, placement.anchor, False)
         else:
             overview = canvas.overview()
-            pose, agreement = atlas.template.locate(overview, everyone, None, False)
-            if agreement < _DOUBTFUL * atlas.agreement:
+            pose, likeness = atlas.template.locate(overview, everyone, None, False)
+            if likeness < 0.85 * usual:
+                # Among so many more poses, one will look a little better by chance.
                 other, better = atlas.template.locate(overview, everyone, None, True)
-                pose, agreement = (other, better) if better > 1.25 * agreement else (pose, agreement)
-        if agreement < _ABSENT * atlas.agreement:
+                if better > max(1.15 * likeness, 0.9 * usual):
+                    pose, likeness = other, better
+        self.likeness = likeness
+        if likeness < least:
             self.problem = "the image does not look like the examples. Check that the structure is in it."
         return pose
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from ..kernels.contrast import normalise_locally
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
@@ -45,7 +46,7 @@ class Template:
         return Picture((0.5 + mean / 6).astype(np.float32)[None], self.grid)
 
     def locate(self, image: Picture, among: Array, start: Array | None, widely: bool) -> tuple[Array, float]:
-        """The pose of the structures in `image`, and how well the examples numbered `among` agree with it there.
+        """The pose of the structures in `image`, and how like the examples numbered `among` it is there.
 
         It is refined from `start` if there is one. Otherwise every shift is tried, at about the examples' sizes and
         orientation, or `widely` at any.
@@ -63,9 +64,10 @@ class Template:
         to_frame = np.linalg.inv(homogeneous(matrix[:3, :3]))
         scaled = Picture(image.values, Grid(image.grid.shape, to_frame @ image.grid.affine))
         settings = Settings("affine", search=start is None, linear_parts=to_frame[:3, :3] @ parts, max_steps=8)
-        solver = Solver(self._mean(among), scaled, settings)
+        solver = Solver(mean := self._mean(among), scaled, settings)
         found = deque(solver.run(to_frame @ matrix), 1)[0].mapping.matrix
-        return np.linalg.solve(found, to_frame), solver.agreement * min(1, 1.5 * solver.overlap)
+        pose = np.linalg.solve(found, to_frame)
+        return pose, _likeness(mean, _in_frame(image, pose, self.grid))
 
     def nearest(self, image: Picture, pose: Array, among: Array, count: int) -> Array:
         """The `count` examples that look most like `image` at `pose`."""
@@ -74,6 +76,13 @@ class Template:
         seen = _in_frame(image, pose, self.grid).reshape(-1)[::3]
         scores = [correlation(seen, self.images[number].reshape(-1)[::3]) for number in among]
         return np.sort(among[np.argsort(scores, kind="stable")[-count:]])
+
+
+def _likeness(mean: Picture, seen: Array) -> float:
+    """The correlation, as it is and locally normalised; less if under half of the template is in view."""
+    pairs = (mean.grey, seen), [normalise_locally(side, 5 / mean.grid.voxel, 0.3) for side in (mean.grey, seen)]
+    in_view = (~np.isnan(mean.grey + seen)).sum() / max((~np.isnan(mean.grey)).sum(), 1)
+    return float(np.mean([correlation(*pair) for pair in pairs]) * min(1, 2 * in_view))
 
 
 def _in_frame(picture: Picture, pose: Array, grid: Grid) -> Array:

@@ -59,7 +59,8 @@ def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Sc
     """Yield the progress, and return the atlas and each example's Dice when it is left out."""
     count = len(shapes.examples)
     located = run_each(lambda number: _locate(shapes, start.template, number), range(count))
-    start = replace(start, agreement=float(np.median([agreement for _, agreement in located])))
+    low, usual = np.percentile([likeness for _, likeness in located], (15, 50)).tolist()
+    start = replace(start, likeness=(usual, min(0.8 * usual, usual - 2 * (usual - low))))
 
     def trial(number: int, deform: bool) -> _Trial:
         picture, others = shapes.pictures[number], np.delete(np.arange(count), number)
@@ -95,11 +96,11 @@ def _locate(shapes: Shapes, template: Template, number: int) -> tuple[Array, flo
     whole, others = shapes.whole, np.delete(np.arange(len(shapes.examples)), number)
     points, true_pose = whole.outlines[number, ::16], whole.poses[number]
     for start in None, true_pose:
-        pose, agreement = template.locate(shapes.pictures[number], others, start, False)
+        pose, likeness = template.locate(shapes.pictures[number], others, start, False)
         misses = np.linalg.norm(map_points(pose @ np.linalg.inv(true_pose), points) - points, axis=1)
         if misses.mean() < _MISSED * whole.size:
-            return pose, agreement
-    return true_pose, agreement
+            return pose, likeness
+    return true_pose, likeness
 
 
 def _band(shapes: Shapes, label: int, trials: list[_Trial]) -> float:

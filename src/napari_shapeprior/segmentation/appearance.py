@@ -15,18 +15,18 @@ from .contour import BAND
 
 _BINS = (48,), (24, 8), (20, 6, 3)  # for one, two and three principal components
 _COMPONENTS = 2, 4  # inside and outside
-_KNEE = 12.0  # where compression sets in, in the structure's own deviations
-_LEAST_DEVIATION = 0.065  # as a share of the range
-_NARROW = 0.05  # the deviation of the local components
-_REACH = 2.7  # how far out the surroundings count, in thicknesses
-_CELLS = 12  # across the region
-_CELL_BLUR = 1.2
-_BACKING = 0.09  # the weight of the overall mixtures, beside the fullest cell's
-_SURE = 3.0  # the log ratio at which the force levels off
-_SEPARATION_POWER = 0.7  # mixtures that overlap push less
+_KNEE = 7.0  # where compression sets in, in the structure's own deviations
+_LEAST_DEVIATION = 0.056  # as a share of the range
+_NARROW = 0.043  # the deviation of the local components
+_REACH = 4.0  # how far out the surroundings count, in thicknesses
+_CELLS = 9  # across the region
+_CELL_BLUR = 1.3
+_BACKING = 0.13  # the weight of the overall mixtures, beside the fullest cell's
+_SURE = 4.5  # the log ratio at which the force levels off
+_SEPARATION_POWER = 0.6  # mixtures that overlap push less
 _DENOISE = 0.42  # voxels
-_EDGE_SCALE = 0.53  # as a share of the mean edge along the contour
-_LEAST_G = 0.26
+_EDGE_SCALE = 0.85  # as a share of the mean edge along the contour
+_LEAST_G = 0.19
 
 
 def _contrast(values: Array, inside: Array) -> Array:

@@ -14,7 +14,7 @@ BAND = WIDTH + 2.5  # how far from the contour one round can need the image's fo
 _TIME_STEP = 1.35
 _STEPS = 3  # of descent in each round
 _STABLE = 4.0  # the largest β · time step for each direction along the contour
-_SETTLED = 0.008  # the gain at which to stop
+_SETTLED = 0.007  # the gain at which to stop
 
 
 class DataTerm(Protocol):

@@ -122,7 +122,7 @@ class Dictionary:
     @cached_property
     def size(self) -> float:
         """The longest side of a typical example."""
-        return float(np.ptp(self.outlines[0], axis=0).max())
+        return max(float(np.ptp(self.outlines[0], axis=0).max()), self.frame.finest)
 
     @cached_property
     def thickness(self) -> float:

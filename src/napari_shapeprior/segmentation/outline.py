@@ -23,13 +23,13 @@ from .weights import SPARSITY
 
 _MOST_VOXELS = 1_500_000
 _ROUNDS = 10  # at most, at each level
-_COARSEST_THICKNESS = 8.0  # voxels
-_PULL = 0.25
-_LEAST_SPREAD = 0.9  # voxels
+_COARSEST_THICKNESS = 10.0  # voxels
+_PULL = 0.165
+_LEAST_SPREAD = 0.65  # voxels
 _SPREAD_POWER = 1.65
-_BETA = 0.7  # for a thickness of six voxels
+_BETA = 0.63  # for a thickness of six voxels
 _BETA_POWER = 1.2
-_MOST_BETA = 3.0
+_MOST_BETA = 6.0
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ..model.grid import Grid, map_points
 from ..registration.linear import follow, generators
 
 _SAMPLES = 1200
-_SIDE_WEIGHT = 0.28  # of one side of the box, beside the whole contour's
+_SIDE_WEIGHT = 0.24  # of one side of the box, beside the whole contour's
 _SLACK = 0.04  # how far a side may be from the box's for nothing, as a share of the box
 
 
@@ -80,4 +80,7 @@ def fit_pose(
                 curvature += _SIDE_WEIGHT * len(points) * np.outer(slope, slope)
                 force += _SIDE_WEIGHT * len(points) * slope * excess
     amounts = np.linalg.solve(curvature + 1e-4 * curvature.trace() / len(motions) * np.eye(len(motions)), force)
-    return pose @ follow(np.tensordot(amounts, motions, 1))
+    fitted = pose @ follow(np.tensordot(amounts, motions, 1))
+    # A contour that is flat, or nearly gone, cannot hold the pose.
+    stretches = np.linalg.svd(np.linalg.solve(anchor, fitted)[:3, :3], compute_uv=False)
+    return fitted if stretches.min() > 1 / 3 and stretches.max() < 3 else pose

@@ -14,16 +14,16 @@ from .distance import margins
 from .placement import Placement, bounds
 
 _TONES = 8
-_OUTSIDE = 0.4  # the depths that count, in thicknesses
+_OUTSIDE = 0.85  # the depths that count, in thicknesses
 _INSIDE = 1.1
-_RIM = 0.3
+_RIM = 0.13
 _POINTS = 500
 _STRETCH = 0.05  # how far off a placement may be, as deviations
 _SHEAR = 0.05
 _SHIFT = 0.046
 _DRAWS = 48
 _ROUNDS = 4
-_PENALTY = 0.004  # in nats, for each squared deviation
+_PENALTY = 0.0025  # in nats, for each squared deviation
 
 
 def _entropy(counts: Array) -> Array:
@@ -44,11 +44,14 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
     near = near[rng.integers(len(near), size=_POINTS)]
     layers = np.digitize(depth[near], (-_RIM, 0, _RIM))
     points = np.c_[frame.to_physical(np.transpose(np.unravel_index(near, frame.shape))), np.ones(len(near))]
-    size = np.ptp(dictionary.outlines[0], axis=0) * frame.spanned + ~frame.spanned
+    size = np.maximum(np.ptp(dictionary.outlines[0], axis=0), frame.finest)
     deviations = np.c_[(_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3))) * size[:, None] / size, _SHIFT * size]
     deviations *= np.outer(frame.spanned, [*frame.spanned, 1])
     to_index = np.linalg.inv(anchor @ grid.affine)
-    tones = np.nanquantile(sample(image[None], as_float32((to_index @ points.T)[:3])), np.arange(1, _TONES) / _TONES)
+    seen = sample(image[None], as_float32((to_index @ points.T)[:3]))
+    if np.isnan(seen).all():
+        return anchor
+    tones = np.nanquantile(seen, np.arange(1, _TONES) / _TONES)
 
     if click is not None:
         deviations *= np.c_[1 + 2 * np.eye(3), np.full(3, 4)]

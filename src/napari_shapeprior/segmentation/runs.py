@@ -52,7 +52,8 @@ class Run:
             part: int, label: int, dictionary: Dictionary, place: Placement, members: Array
         ) -> Iterator[SegmentationStep]:
             covered = bounds(dictionary, place, canvas.grid)
-            around = covered.padded(margins(covered, _MARGIN, canvas.grid.spanned))
+            # The padding keeps a contour that meets the image's edge clear of the grid's faces.
+            around = canvas.clipped(covered, margins(covered, _MARGIN, canvas.grid.spanned)).padded(3 * canvas.grid.spanned)
             for progress, contour, pose, appearance in outline(
                 canvas.read(around), around, dictionary, place, self._factors
             ):

@@ -113,7 +113,7 @@ def test_matrix_product(shape):
 
 def test_tally_and_look_up(shape):
     codes, phi = (5 * random(*shape)).astype("u2"), np.where(random(*shape, seed=1) < 0.3, -1, 1).astype("f4")
-    counts = regions.tally(codes, phi, 5, (1, 2, 3), 9, 9).sum((2, 3, 4))
+    counts = regions.tally(codes, phi, 5, (1, 2, 3), (-9, 0, 0, 9)).sum((2, 3, 4))
     assert counts.tolist() == [np.bincount(codes[side], minlength=5).tolist() for side in (phi < 0, phi > 0)]
     table = random(5, 1, 2, 3)
     expected = np.take_along_axis(filters.resize(table, shape), codes[None].astype(int), 0)[0]

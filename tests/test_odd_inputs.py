@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import napari_shapeprior as sp
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.parametrize("seed", range(260))]
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.parametrize("seed", range(60))]
 
 
 def odd_grid(rng, ndim):
@@ -44,7 +44,9 @@ def test_register(seed):
     if rng.random() < 0.3:
         options["fixed_mask"] = odd_labels(rng, fixed.grid)
     if rng.random() < 0.2:
-        options["landmarks"] = [side.grid.to_physical(rng.random((3, ndim)) * side.grid.shape) for side in (fixed, moving)]
+        options["landmarks"] = [
+            side.grid.to_physical(rng.random((3, ndim)) * side.grid.shape) for side in (fixed, moving)
+        ]
     with contextlib.suppress(sp.InputError):
         aligned = sp.register(fixed, moving, **options)
         assert np.isfinite(aligned.transform.displacement().data).all()

@@ -28,6 +28,20 @@ def test_outline(measure, suite, dice):
     assert measure("outline", suite)["dice"] >= dice
 
 
+@pytest.mark.parametrize(
+    ("suite", "dice"),
+    [
+        ("corpus_callosum", 0.95),
+        ("hippocampus", 0.86),
+        ("fetal_head", 0.92),
+        ("blood_cells", 0.935),
+        ("abdomen_mr", 0.82),
+    ],
+)
+def test_segment(measure, suite, dice):
+    assert measure("segment", suite)["dice"] >= dice
+
+
 @pytest.mark.parametrize(("suite", "dice"), [("brain3d", 0.715), ("brain2d", 0.575), ("heart", 0.81)])
 def test_register_by_overlap(measure, suite, dice):
     row = measure("register", suite)

@@ -5,11 +5,9 @@ import numpy as np
 from .jit import Array, kernel
 from .pool import run_rows
 
-_GAP = 0.2  # voxels this close to the contour belong to neither side
-
 
 @kernel
-def _tally(codes: Array, phi: Array, inner: float, outer: float, out: Array) -> None:
+def _tally(codes: Array, phi: Array, depths: tuple[float, float, float, float], out: Array) -> None:
     depth, height, width = phi.shape
     columns = ((np.arange(width) + 0.5) * out.shape[4] / width).astype(np.uint32)
     for z in range(depth):
@@ -17,19 +15,21 @@ def _tally(codes: Array, phi: Array, inner: float, outer: float, out: Array) -> 
             cz, cy = int((z + 0.5) * out.shape[2] / depth), int((y + 0.5) * out.shape[3] / height)
             line, code = phi[z, y], codes[z, y]
             for x in range(width):
-                if -inner < line[x] < -_GAP:
+                if depths[0] < line[x] < depths[1]:
                     out[0, code[x], cz, cy, columns[x]] += 1
-                elif _GAP < line[x] < outer:
+                elif depths[2] < line[x] < depths[3]:
                     out[1, code[x], cz, cy, columns[x]] += 1
 
 
-def tally(codes: Array, phi: Array, count: int, cells: tuple[int, ...], inner: float, outer: float) -> Array:
-    """How often each code is seen in each cell, as (2, count, *cells): up to `inner` inside, and `outer` outside.
+def tally(
+    codes: Array, phi: Array, count: int, cells: tuple[int, ...], depths: tuple[float, float, float, float]
+) -> Array:
+    """How often each code is seen in each cell, as (2, count, *cells): inside and outside.
 
-    No code may reach `count`.
+    `depths` are the values of φ at which each side begins and ends. No code may reach `count`.
     """
     out = np.zeros((2, count, *cells), np.float32)
-    _tally(codes, phi, float(inner), float(outer), out)
+    _tally(codes, phi, tuple(map(float, depths)), out)
     return out
 
 

@@ -19,6 +19,7 @@ _KNEE = 7.0  # where compression sets in, in the structure's own deviations
 _LEAST_DEVIATION = 0.056  # as a share of the range
 _NARROW = 0.043  # the deviation of the local components
 _REACH = 4.0  # how far out the surroundings count, in thicknesses
+_GAP = 0.6  # voxels, at most
 _CELLS = 9  # across the region
 _CELL_BLUR = 1.3
 _BACKING = 0.13  # the weight of the overall mixtures, beside the fullest cell's
@@ -82,8 +83,9 @@ class Appearance:
     def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float) -> None:
         features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
         self._codes, self._centres = _quantise(features)
-        self._reach = 1.5 + _REACH * thickness
-        self._depth = 1.5 + thickness
+        # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.
+        gap = min(_GAP, thickness / 12)
+        self._depths = -1.5 - thickness, -0.2, max(gap, 0.2), 1.5 + _REACH * thickness
         extent = grid.voxel * grid.shape
         self._cells = tuple(np.maximum(np.rint(_CELLS * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
         nearness = np.exp(-0.5 * ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0) / _NARROW**2)
@@ -97,7 +99,7 @@ class Appearance:
     def speed(self, phi: Array, band: float = BAND) -> Array:
         """Refit both mixtures by EM, and return ``log p_out − log p_in`` within `band` of the contour."""
         centres, known = self._centres, self._centres.shape[1]
-        local = tally(self._codes, phi, known + 1, self._cells, self._depth, self._reach)[:, :known]
+        local = tally(self._codes, phi, known + 1, self._cells, self._depths)[:, :known]
         counts = local.sum((2, 3, 4), float)
         if self.mixtures:
             self.mixtures = [

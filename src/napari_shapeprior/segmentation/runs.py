@@ -53,7 +53,9 @@ class Run:
         ) -> Iterator[SegmentationStep]:
             covered = bounds(dictionary, place, canvas.grid)
             # The padding keeps a contour that meets the image's edge clear of the grid's faces.
-            around = canvas.clipped(covered, margins(covered, _MARGIN, canvas.grid.spanned)).padded(3 * canvas.grid.spanned)
+            around = canvas.clipped(covered, margins(covered, _MARGIN, canvas.grid.spanned)).padded(
+                3 * canvas.grid.spanned
+            )
             for progress, contour, pose, appearance in outline(
                 canvas.read(around), around, dictionary, place, self._factors
             ):

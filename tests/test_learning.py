@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -209,3 +210,11 @@ def test_a_scribble_moves_the_border_between_two_structures(prior):
     assert ndimage.label(labels == 7)[1] == 1
     with pytest.raises(sp.InputError, match="outside the image"):
         sp.correct(found, exclude=(500, 3))
+
+
+def test_a_prior_of_format_version_1_still_works():
+    """The file was learned from case(0) to case(2). Never remake it: it stands for what users have saved."""
+    prior = sp.read_prior(Path(__file__).parent / "saved" / "version-1.shapeprior")
+    image, truth = case(30)
+    assert (len(prior), prior.ids) == (3, list(IDS))
+    assert worst(sp.segment(image, prior), truth) > 0.94

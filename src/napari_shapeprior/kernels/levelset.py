@@ -12,6 +12,7 @@ from .jit import Array, as_float32, kernel
 from .pool import run_rows
 
 WIDTH = 2.0  # the smoothed step H rises from −WIDTH to WIDTH
+CLEARANCE = 3  # voxels of padding that keep a contour at an image's edge clear of its grid's faces
 _BATCH = 2048
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 

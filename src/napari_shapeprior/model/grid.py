@@ -200,6 +200,10 @@ class Grid:
         )
 
 
+def is_empty(region: Region) -> bool:
+    return any(side.stop <= side.start for side in region)
+
+
 def bounding_region(mask: Array, margin: ArrayLike = 0) -> Region:
     """The bounding box of the true voxels, of which there must be one, widened by `margin` voxels."""
     sides = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.errors import InputError
-from ..model.grid import MILLIMETRES, Grid, homogeneous, map_points
+from ..model.grid import MILLIMETRES, Grid, homogeneous, is_empty, map_points
 from ..model.transform import Transform
 from ..model.volume import Segment, Volume
 
@@ -172,7 +172,7 @@ def read_box(layer: Any, grid: Grid) -> Volume:
     if len(chosen) < grid.ndim - 1:
         chosen = layer.data[-1:] if grid.ndim == 2 else layer.data
     region = grid.region_around(read_points(layer, grid, np.concatenate(chosen)))
-    if any(side.stop <= side.start for side in region):
+    if is_empty(region):
         raise InputError(f"The box in {layer.name} lies outside the image. Draw it around the structure.")
     inside = grid.cropped(region)
     return Volume(np.broadcast_to(np.uint8(1), inside.shape), inside)

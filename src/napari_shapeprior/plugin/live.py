@@ -70,7 +70,9 @@ class LiveLayers(QObject):
             return
         opacity = self._retired.pop(role, None)
         if layer is None or not picture.fits_layer_of(self._layers[role][1]):
-            self._remove(role)
+            if layer is not None:  # it stays retired, under another role and name
+                spare = f"{role} {id(layer)}"
+                layer.name, self._layers[spare], self._retired[spare] = "unused", self._layers[role], 1
             self._layers[role] = None, picture  # adding a layer moves the sliders, which may ask for this one again
             layer = self._add(picture, {_MARK: "live"})
         else:

@@ -53,6 +53,7 @@ class Panel(QWidget):
         self._choosers: list[Any] = []
         self._inputs: list[Any] = []
         self._listening = self._started = False
+        self._hint = ""
         self.run_button = self.button("Run", "", lambda: self.attempt(self.job))
         self.stop_button = self.button("Stop", "End the run and discard what it has found.", self.stop)
         self.progress, self.status = QProgressBar(), QLabel()
@@ -203,8 +204,11 @@ class Panel(QWidget):
 
     def update_buttons(self) -> None:
         missing = "" if self.runner.running else self.missing()
-        if missing or self.status.text() == self.run_button.toolTip():
-            self.status.setText(missing)
+        # Only news is shown, so that an error or a result is not wiped by an old hint.
+        if not self.runner.running and missing != self._hint:
+            if missing or self.status.text() == self._hint:
+                self.status.setText(missing)
+            self._hint = missing
         self.run_button.setToolTip(missing or "Start the run.")
         self.run_button.setEnabled(not missing and not self.runner.running)
         self.stop_button.setEnabled(self.runner.running)

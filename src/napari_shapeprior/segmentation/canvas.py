@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..kernels.jit import Array
 from ..model.errors import InputError
-from ..model.grid import Grid, Region, bounding_region, matrix_in_3d
+from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
 from ..model.intensity import intensities
 from ..model.layout import flattened, solver_grid, user_grid
 from ..model.transform import Deformation, Transform
@@ -83,7 +83,7 @@ class Canvas:
         volume = volume.cropped(bounding_region(volume.data)).in_unit(home.unit)
         region = home.region_around(volume.grid.corners)
         inside = np.zeros(0, bool)
-        if all(side.stop > side.start for side in region):
+        if not is_empty(region):
             inside = Transform.placement(home.cropped(region), volume.grid).apply_labels(volume).data != 0
         if not inside.any():
             raise InputError(f"The {name} lies outside the image. Draw it around the structure.")

@@ -11,7 +11,7 @@ from ..kernels.contrast import normalise_locally
 from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
-from ..model.grid import Grid, Region, map_points
+from ..model.grid import Grid, Region, is_empty, map_points
 from ..registration.features import Picture
 from ..registration.mapping import Mapping
 from ..registration.schedule import SOFT
@@ -104,7 +104,7 @@ def fuse(
         for _, one, entry in having
     ]
     region = grid.region_around(np.concatenate(corners))
-    if any(side.stop <= side.start for side in region):
+    if is_empty(region):
         return None
     region = grid.region_around(np.concatenate(corners), margins(grid.cropped(region), 0.15, grid.spanned))
     part = grid.cropped(region)

@@ -29,15 +29,19 @@ class Band:
         return self.points - self.normals * self.distances[:, None]
 
 
+def slopes_at(phi: Array, voxels: Array, grid: Grid) -> Array:
+    """Central differences (3, n) at flat indices."""
+    flat, shifts = phi.reshape(-1), (np.array([phi[0].size, phi.shape[2], 1]) * grid.spanned)[:, None]
+    return flat.take(voxels + shifts, mode="clip") - flat.take(voxels - shifts, mode="clip")
+
+
 def sample_band(phi: Array, grid: Grid) -> Band:
     """`phi` is in the finest voxel. The band is empty if there is no contour."""
     flat = phi.reshape(-1)
     near = np.flatnonzero(np.abs(flat) < max(1.0, grid.voxel.max() / 2))
     if len(near) > _SAMPLES:
         near = near[np.linspace(0, len(near) - 1, _SAMPLES).astype(int)]
-    shifts = (np.array(phi.strides) // phi.itemsize * grid.spanned)[:, None]
-    slopes = (flat.take(near + shifts, mode="clip") - flat.take(near - shifts, mode="clip")).T
-    normals = slopes @ np.linalg.inv(grid.affine[:3, :3])
+    normals = slopes_at(phi, near, grid).T @ np.linalg.inv(grid.affine[:3, :3])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     return Band(grid.to_physical(np.transpose(np.unravel_index(near, grid.shape))), normals, flat[near] * grid.finest)
 

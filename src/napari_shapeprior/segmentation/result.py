@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
-from ..model.grid import Grid, Region, matrix_in_3d
+from ..model.grid import Grid, Region, is_empty, matrix_in_3d
 from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Segment, Volume
@@ -76,7 +76,7 @@ class Outline:
 def _overlap(volume: Volume, grid: Grid, fill: float) -> tuple[Region, Array] | None:
     """The part of `grid` that a volume covers, and its values there."""
     region = grid.region_around(volume.grid.corners)
-    if any(side.stop <= side.start for side in region):
+    if is_empty(region):
         return None
     part = grid.cropped(region)
     values = warp(volume.channels(), matrix_in_3d(part.index_map(volume.grid)), part.shape_3d, fill=fill)
@@ -131,7 +131,7 @@ class SegmentationStep:
         labels = Volume(np.zeros(grid.shape, self.dtype), grid, self.segments)
         corners = [outline.level_set.grid.corners for outline in self.outlines.values()]
         around = grid.region_around(np.concatenate(corners)) if corners else (slice(0, 0),)
-        if any(side.stop <= side.start for side in around):
+        if is_empty(around):
             return labels
         part, ids = grid.cropped(around), labels.data[around]
         first, second = np.full((2, *part.shape), _FAR, np.float32)

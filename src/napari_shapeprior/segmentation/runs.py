@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..kernels.jit import Array
+from ..kernels.levelset import CLEARANCE
 from ..model.errors import InputError
 from ..model.transform import Transform
 from ..model.volume import Volume
@@ -52,13 +53,10 @@ class Run:
             part: int, label: int, dictionary: Dictionary, place: Placement, members: Array
         ) -> Iterator[SegmentationStep]:
             covered = bounds(dictionary, place, canvas.grid)
-            # The padding keeps a contour that meets the image's edge clear of the grid's faces.
-            around = canvas.clipped(covered, margins(covered, _MARGIN, canvas.grid.spanned)).padded(
-                3 * canvas.grid.spanned
-            )
-            for progress, contour, pose, appearance in outline(
-                canvas.read(around), around, dictionary, place, self._factors
-            ):
+            around = canvas.clipped(covered, margins(covered, _MARGIN, canvas.grid.spanned))
+            around = around.padded(CLEARANCE * around.spanned)
+            states = outline(canvas.read(around), around, dictionary, place, self._factors)
+            for progress, contour, pose, appearance in states:
                 weights, poses[part] = np.bincount(members, contour.weights, len(self._prior)), pose
                 yield self._step((part + progress) / parts, label, contour, weights, appearance)
 

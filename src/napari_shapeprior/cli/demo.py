@@ -55,8 +55,13 @@ def run_demo(viewer: bool, picture: Path | None) -> None:
     pair, began = contrast_pair(), time.perf_counter()
     aligned = register(pair.fixed, pair.moving, fixed_labels=pair.fixed_labels, moving_labels=pair.moving_labels)
     typer.echo(f"Registration: {aligned.verdict} ({time.perf_counter() - began:.2f} s)")
-    images = pair.moving**0.3, aligned.warped.data**0.3, aligned.weights.data[..., -1]
-    titles = f"Moving: CC {aligned.cc_before:.3f}", f"Registered: CC {aligned.cc_after:.3f}", "Weighting function"
+    unaligned = register(pair.fixed, pair.moving, model="rigid", features="raw", max_steps=1)
+    images = pair.moving**0.3, aligned.warped.data**0.3, unaligned.weights.data[..., -1]
+    titles = (
+        f"Moving: CC {aligned.cc_before:.3f}",
+        f"Registered: CC {aligned.cc_after:.3f}",
+        "Weighting function, unaligned",
+    )
     for axes, image, title in zip(bottom, images, titles, strict=True):
         axes.imshow(image, cmap="gray", vmin=0.1**0.3 if image is not images[2] else 0)
         axes.contour(pair.fixed_labels > 0, [0.5], colors="orange", linewidths=0.8)

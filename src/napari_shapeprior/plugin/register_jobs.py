@@ -26,7 +26,9 @@ _GLOW = {
 
 
 def _large_residuals(step: RegistrationStep, part: Grid) -> Array:
-    return step.weights_on(part).data[..., -1]
+    """The wide component's weighting function, times the weight that it loses: two alike components show nothing."""
+    narrow, wide = step.mixture.deviations[:, 0]
+    return step.weights_on(part).data[..., -1] * max(1 - (narrow / wide) ** 2, 0)
 
 
 def _status(step: RegistrationStep) -> str:

@@ -57,6 +57,13 @@ def test_large_rotations_from_far_apart(ndim, degrees, model):
     assert error(sp.register(fixed, far, model=model).transform, truth) < 0.3
 
 
+@pytest.mark.parametrize("shape", [(128, 128), (48, 48, 48)])
+@pytest.mark.parametrize("scale", [0.75, 0.85, 1.15, 1.33])
+def test_images_of_different_sizes(shape, scale):
+    image = phantom(shape)
+    assert sp.register(image, sp.Volume.from_array(image, spacing=scale)).cc_after > 0.99
+
+
 def test_rigid_stays_rigid_and_affine_stretches():
     moving = sp.Volume.from_array(phantom((96, 96)))
     matrix = turn(moving.grid, 8) @ homogeneous([[1.1, 0.05], [0, 0.92]], [-7, 4])

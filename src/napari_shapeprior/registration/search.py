@@ -29,6 +29,12 @@ def rotations(grid: Grid) -> Array:
     return Rotation.from_rotvec(vectors).as_matrix()
 
 
+def resizings(grid: Grid) -> Array:
+    """Changes of size that an affine fit would not reach by itself."""
+    axes = spanned_axes(grid)
+    return np.array([np.eye(3) + (scale - 1) * axes.T @ axes for scale in (0.72, 0.83, 1.2, 1.39)])
+
+
 def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count: int) -> list[Array]:
     """Up to `count` fixed-to-moving matrices that correlate well: each is one of `linear_parts`, shifted."""
     extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() for side in (fixed, moving)]

@@ -15,7 +15,7 @@ from .mapping import Mapping
 from .matching import Match, Residual
 from .pyramid import Agreement, Level, pyramid
 from .schedule import SOFT, STIFF, feature_weights, stepping
-from .search import best_placements, rotations
+from .search import best_placements, resizings, rotations
 from .settings import Settings
 
 _LINEAR_LEVELS = 2  # before a deformable stage; on its own, a linear fit uses every level
@@ -149,9 +149,10 @@ class Solver:
         grid = level.fixed.grid
         near = 0.06 * np.linalg.norm(grid.corners[0] - grid.corners[-1])
         parts = self._settings.linear_parts
-        found = best_placements(
-            level.fixed, level.moving, matrix[:3, :3] @ rotations(grid) if parts is None else parts, 3
-        )
+        if parts is None:
+            changes = rotations(grid) if self._settings.model == "rigid" else np.r_[rotations(grid), resizings(grid)]
+            parts = matrix[:3, :3] @ changes
+        found = best_placements(level.fixed, level.moving, parts, 3)
         others = [other for other in found if np.abs(map_points(other - matrix, grid.corners)).max() > near / 2]
         if not others:
             return matrix

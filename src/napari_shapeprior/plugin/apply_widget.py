@@ -9,7 +9,6 @@ from magicgui import widgets
 from napari import layers as kinds
 
 from ..io.files import read_transform, write
-from ..model.errors import InputError
 from ..model.transform import Transform
 from .carrying import carrier
 from .layers import transform_of
@@ -54,8 +53,6 @@ class ApplyWidget(Panel):
         self.save.setEnabled(self.transform.value is not None and not self.runner.running)
 
     def job(self) -> Job:
-        if problem := self.missing():
-            raise InputError(problem)
         path, backwards = Path(str(self.file.value)), self.direction.value != "moving to fixed"
         chosen = None if path != Path() else transform_of(self.transform.value)
         carry = carrier(self.layer.value, self.viewer.dims.point)

@@ -73,7 +73,7 @@ class LearnWidget(Panel):
         self.open_button.setEnabled(idle)
 
     def job(self) -> Job:
-        if shelf.prior is None or self.missing():
+        if shelf.prior is None:
             raise InputError(self.missing())
         return partial(_tune, shelf.prior)
 

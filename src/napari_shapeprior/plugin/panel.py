@@ -54,7 +54,7 @@ class Panel(QWidget):
         self._inputs: list[Any] = []
         self._listening = self._started = False
         self._hint = ""
-        self.run_button = self.button("Run", "", lambda: self.attempt(self.job))
+        self.run_button = self.button("Run", "", lambda: self.attempt(self._checked_job))
         self.stop_button = self.button("Stop", "End the run and discard what it has found.", self.stop)
         self.progress, self.status = QProgressBar(), QLabel()
         self.status.setTextFormat(Qt.TextFormat.PlainText)
@@ -67,6 +67,11 @@ class Panel(QWidget):
     def job(self) -> Job:
         """Read the form and the layers now; the job that is returned runs in the worker."""
         raise NotImplementedError
+
+    def _checked_job(self) -> Job:
+        if problem := self.missing():
+            raise InputError(problem)
+        return self.job()
 
     def missing(self) -> str:
         """What the user has yet to choose, if anything."""

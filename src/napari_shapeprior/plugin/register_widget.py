@@ -7,7 +7,6 @@ from typing import Any
 from magicgui import widgets
 from napari import layers as kinds
 
-from ..model.errors import InputError
 from ..registration.api import MODELS, SMOOTHNESS_RANGE, RegisterOptions
 from .comparison import VIEWS, Comparison
 from .grid_panel import GridPanel
@@ -99,8 +98,6 @@ class RegisterWidget(GridPanel):
         return ""
 
     def job(self) -> Job:
-        if problem := self.missing():
-            raise InputError(problem)
         position, self._pair = self.viewer.dims.point, None
         smoothness = max(self.smoothness.value, SMOOTHNESS_RANGE[0]) if self.smoothness.value else None
         options = RegisterOptions(

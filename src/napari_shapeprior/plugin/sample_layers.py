@@ -1,13 +1,10 @@
 """The entries of File > Open Sample."""
 
-from typing import Any
-
 import numpy as np
 
 from ..model.grid import bounding_region
 from ..samples import contrast_pair, occluded_structure
-
-LayerData = tuple[Any, dict[str, Any], str]
+from .reader import LayerData
 
 
 def _structure(ndim: int) -> list[LayerData]:

@@ -7,7 +7,6 @@ import numpy as np
 from magicgui import widgets
 from napari import layers as kinds
 
-from ..model.errors import InputError
 from ..segmentation.api import SegmentOptions
 from ..segmentation.prior import Prior
 from ..segmentation.weights import SPARSITY
@@ -103,8 +102,6 @@ class SegmentWidget(GridPanel):
         return ""
 
     def job(self) -> Job:
-        if problem := self.missing():
-            raise InputError(problem)
         position, place, prior = self.viewer.dims.point, self.place.value, self._prior()
         source = read_layer(self.image.value, position)
         options = SegmentOptions(

@@ -1,6 +1,6 @@
 """The data term at one level: features of both images, and the mixture on their residual."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -74,9 +74,7 @@ class Match:
         if previous is None or previous.age == _EM_PERIOD - 1:
             residual = self._fit_mixture(sums, sizes, previous)
         else:
-            residual = Residual(
-                previous.mixture, sizes, self.blocks, previous.energy, previous.table, previous.top, previous.age + 1
-            )
+            residual = replace(previous, sizes=sizes, age=previous.age + 1)
         return residual, residual.table.take(_bins(sizes, residual.top), mode="clip")
 
     def _fit_mixture(self, sums: Array, sizes: Array, previous: Residual | None) -> Residual:

@@ -15,11 +15,10 @@ from .appearance import Appearance
 from .canvas import Canvas
 from .classifier import Classifier
 from .contour import Contour, DataTerm, ShapeTerm, evolve
-from .distance import margins
 from .evidence import Evidence
 from .fusion import Aligned, Draft, align, fuse, local_weights, normalised
 from .outline import Factors
-from .placement import Placement, bounds
+from .placement import Placement, surroundings
 from .shape import PosedShapes
 from .shapes import Shapes
 from .template import Template
@@ -91,8 +90,7 @@ def propose(
     canvas: Canvas, shapes: Shapes, template: Template, pose: Array, among: Array, deform: bool, sparsity: float | None
 ) -> Proposal:
     """Fuse the nearest of the examples numbered `among`. With `sparsity` None they vote with equal weights."""
-    covered = bounds(shapes.whole, Placement(pose), canvas.grid)
-    region = canvas.clipped(covered, margins(covered, _WORK_MARGIN, canvas.grid.spanned))
+    region = surroundings(canvas, shapes.whole, Placement(pose), _WORK_MARGIN)
     target = canvas.picture(region).resized(region.within(_WORK_VOXELS[shapes.ndim])).remembering()
     features = normalised(target.grey, target.grid)
 
@@ -177,8 +175,9 @@ def settle(
     usable = np.isin(structure.examples, proposal.among)
     prior: ShapeTerm = _Fused(psi, np.array([proposal.drafts[label].shares.get(n, 0) for n in structure.examples]))
     if not proposal.deformed:
-        pose = structure.link @ proposal.pose
-        prior = PosedShapes(structure.dictionary.only(usable), Placement(pose), pose, grid, 1, sparsity)
+        prior = PosedShapes(
+            structure.dictionary.only(usable), Placement(structure.link @ proposal.pose), grid, 1, sparsity
+        )
     return evolve(phi, grid, data, prior, beta, pull, _ROUNDS)
 
 

@@ -41,10 +41,10 @@ class Aligned:
     shift: Array | None = field(repr=False)
     residual: Array = field(repr=False)
 
-    def carry(self, values: Array, to_index: Array, grid: Grid, region: Region, fill: float | None = None) -> Array:
+    def carry(self, values: Array, to_index: Array, grid: Grid, region: Region) -> Array:
         """Sample `values` (1, z, y, x), whose indices are ``to_index @ point``, on a region of the target's grid."""
         part, shift = grid.cropped(region), None if self.shift is None else self.shift[:, *region]
-        return warp(values, to_index @ self.mapping.matrix @ part.affine, part.shape, shift, fill)[0]
+        return warp(values, to_index @ self.mapping.matrix @ part.affine, part.shape, shift)[0]
 
 
 def normalised(grey: Array, grid: Grid) -> Array:

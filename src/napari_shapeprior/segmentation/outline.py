@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from ..kernels.contrast import blur
-from ..kernels.filters import resize, skipping_nan
+from ..kernels.filters import resize
 from ..kernels.jit import Array
 from ..kernels.levelset import redistance
 from ..kernels.sampling import warp
 from ..model.grid import Grid
+from ..registration.features import Picture
 from .appearance import Appearance
 from .contour import Contour, evolve
 from .dictionary import Dictionary
@@ -45,17 +45,17 @@ def outline(
     values: Array, region: Grid, dictionary: Dictionary, placement: Placement, factors: Factors
 ) -> Iterator[tuple[float, Contour, Array, Appearance]]:
     """Yield the progress, the contour, the pose and the appearance. `values` are the intensities on `region`."""
-    shapes = PosedShapes(dictionary, placement, placement.anchor, region, factors.shape_weight, factors.sparsity)
+    shapes = PosedShapes(dictionary, placement, region, factors.shape_weight, factors.sparsity)
     grids = [region.within(_MOST_VOXELS)]
     while grids[0].finest * 1.5 < shapes.thickness / _COARSEST_THICKNESS:
         grids.insert(0, region.coarsened(grids[0].finest * 2))
-    images = [values]
+    images = [Picture(values, region)]
     for grid in reversed(grids):
-        images.insert(0, skipping_nan(partial(resize, shape=grid.shape), images[0]))
+        images.insert(0, images[0].resized(grid))
 
     previous = grids[0]
     if placement.start is None:
-        grey = blur(images[0].mean(0), 0.5 / previous.voxel, least=0.5)
+        grey = blur(images[0].grey, 0.5 / previous.voxel, least=0.5)
         shapes.pose = search_pose(grey, previous, dictionary, placement.anchor)
         phi = shapes.on(previous)
     else:
@@ -66,7 +66,7 @@ def outline(
     for level, (grid, image) in enumerate(zip(grids, images, strict=False)):
         phi = redistance(resize(phi, grid.shape) * np.float32(previous.finest / grid.finest), grid.voxel, 4)
         thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
-        appearance = Appearance(image, grid, phi, thickness)
+        appearance = Appearance(image.values, grid, phi, thickness)
         # The more the examples vary, the farther the image may pull the contour from their mix.
         pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
         beta = factors.smoothness * min(_BETA * (thickness / 6) ** _BETA_POWER, _MOST_BETA)

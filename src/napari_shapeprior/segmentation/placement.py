@@ -6,7 +6,9 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.grid import Grid, Region, homogeneous
+from .canvas import Canvas
 from .dictionary import Dictionary
+from .distance import margins
 
 _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
 
@@ -54,3 +56,9 @@ def bounds(dictionary: Dictionary, placement: Placement, grid: Grid) -> Grid:
     index = grid.to_index(points) * grid.spanned
     low, high = np.rint(index.min(0)), np.rint(index.max(0))
     return Grid(tuple(high - low + 1), grid.affine @ homogeneous(np.ones(3), low), grid.unit)
+
+
+def surroundings(canvas: Canvas, dictionary: Dictionary, placement: Placement, share: float) -> Grid:
+    """The image's voxels at the placement, with a margin of `share` of the structure's size."""
+    covered = bounds(dictionary, placement, canvas.grid)
+    return canvas.clipped(covered, margins(covered, share, canvas.grid.spanned))

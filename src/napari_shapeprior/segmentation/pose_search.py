@@ -10,8 +10,7 @@ from ..kernels.sampling import sample
 from ..model.grid import Grid, homogeneous
 from .canvas import Canvas
 from .dictionary import Dictionary
-from .distance import margins
-from .placement import Placement, bounds
+from .placement import Placement, surroundings
 
 _TONES = 8
 _OUTSIDE = 0.85  # the depths that count, in thicknesses
@@ -84,8 +83,7 @@ def around_click(canvas: Canvas, dictionary: Dictionary, click: Array) -> Placem
     frame, inside = dictionary.frame, np.argwhere(dictionary.mean_shape[0] <= dictionary.mean_shape.min() / 2)
     middle = inside[np.linalg.norm((inside - inside.mean(0)) * frame.spacing, axis=1).argmin()]
     anchor = homogeneous(np.ones(3), frame.to_physical(middle) - click)
-    covered = bounds(dictionary, Placement(anchor), canvas.grid)
-    around = canvas.clipped(covered, margins(covered, 0.7, canvas.grid.spanned))
+    around = surroundings(canvas, dictionary, Placement(anchor), 0.7)
     picture = canvas.picture(around).resized(around.coarsened(dictionary.thickness / 6))
     grey = blur(picture.grey, 0.5 / picture.grid.voxel, least=0.5)
     return Placement(search_pose(grey, picture.grid, dictionary, anchor, click))

@@ -14,9 +14,8 @@ from .atlas import Atlas, Proposal, propose, settle_all, whole_draft
 from .canvas import Canvas
 from .contour import Contour
 from .dictionary import Dictionary
-from .distance import margins
 from .outline import Factors, outline
-from .placement import Placement, bounds
+from .placement import Placement, bounds, surroundings
 from .prior import Prior
 from .result import Outline, SegmentationStep
 
@@ -52,8 +51,7 @@ class Run:
         def rounds(
             part: int, label: int, dictionary: Dictionary, place: Placement, members: Array
         ) -> Iterator[SegmentationStep]:
-            covered = bounds(dictionary, place, canvas.grid)
-            around = canvas.clipped(covered, margins(covered, _MARGIN, canvas.grid.spanned))
+            around = surroundings(canvas, dictionary, place, _MARGIN)
             around = around.padded(CLEARANCE * around.spanned)
             states = outline(canvas.read(around), around, dictionary, place, self._factors)
             for progress, contour, pose, appearance in states:
@@ -95,8 +93,7 @@ class Run:
     def _locate(self, atlas: Atlas, placement: Placement | None) -> Array:
         canvas, everyone, (usual, least) = self._canvas, np.arange(len(self._prior)), atlas.likeness
         if placement is not None:
-            covered = bounds(self._prior.shapes.whole, placement, canvas.grid)
-            nearby = canvas.picture(canvas.clipped(covered, margins(covered, 0.5, canvas.grid.spanned)))
+            nearby = canvas.picture(surroundings(canvas, self._prior.shapes.whole, placement, 0.5))
             pose, likeness = atlas.template.locate(nearby, everyone, placement.anchor, False)
         else:
             overview = canvas.overview()

@@ -23,13 +23,12 @@ class PosedShapes:
         self,
         dictionary: Dictionary,
         placement: Placement,
-        pose: Array,
         grid: Grid,
         shape_weight: float,
         sparsity: float,
     ) -> None:
         self._dictionary, self._placement, self._factors = dictionary, placement, (shape_weight, sparsity)
-        self.pose, self.weights = pose, np.full(len(dictionary.shapes), 1 / len(dictionary.shapes))
+        self.pose, self.weights = placement.anchor, np.full(len(dictionary.shapes), 1 / len(dictionary.shapes))
         scale = scale_of(placement.anchor, grid)
         self.thickness, self.spread = dictionary.thickness / scale, dictionary.spread / scale
 

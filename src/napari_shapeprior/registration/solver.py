@@ -58,7 +58,7 @@ class Solver:
 
     def run(self, matrix: Array) -> Iterator[State]:
         levels, model = self._levels, self._settings.model
-        linear = levels[:_LINEAR_LEVELS] if model == "deformable" else levels
+        linear = levels[: _LINEAR_LEVELS * bool(self._settings.linear_steps)] if model == "deformable" else levels
         share = 0.15 if model == "deformable" else 1
         mapping, stage = Mapping(self._start(matrix)), "rigid" if model == "rigid" else "affine"
         for number, level in enumerate(linear):

@@ -80,7 +80,9 @@ def _first_mixture(centres: Array, counts: Array, components: int) -> Mixture:
 class Appearance:
     """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid."""
 
-    def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float) -> None:
+    def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float, caution: float = 0) -> None:
+        """`caution` is an inward force, as a share of the image's mean force on the contour."""
+        self._caution = caution
         features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
         self._codes, self._centres = _quantise(features)
         # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.
@@ -122,4 +124,7 @@ class Appearance:
         separation = 0.5 * np.abs(overall[0] - overall[1]).sum()
         table = np.zeros((known + 1, *self._cells), np.float32)
         table[:known] = (3 * np.tanh(ratio / _SURE) * separation**_SEPARATION_POWER).reshape(known, *self._cells)
-        return look_up(table, self._codes, phi, band)
+        force = look_up(table, self._codes, phi, band)
+        if self._caution and (near := force[np.abs(phi) < 2]).size:
+            force += np.float32(self._caution) * np.abs(near).mean()
+        return force

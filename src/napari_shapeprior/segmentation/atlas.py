@@ -16,7 +16,7 @@ from .canvas import Canvas
 from .classifier import Classifier
 from .contour import Contour, DataTerm, ShapeTerm, evolve
 from .evidence import Evidence
-from .fusion import Aligned, Draft, align, fuse, local_weights, normalised
+from .fusion import Aligned, Draft, align, fuse, local_weights
 from .outline import Factors
 from .placement import Placement, surroundings
 from .shape import PosedShapes
@@ -92,17 +92,12 @@ def propose(
     """Fuse the nearest of the examples numbered `among`. With `sparsity` None they vote with equal weights."""
     region = surroundings(canvas, shapes.whole, Placement(pose), _WORK_MARGIN)
     target = canvas.picture(region).resized(region.within(_WORK_VOXELS[shapes.ndim])).remembering()
-    features = normalised(target.grey, target.grid)
-
-    def bring(number: int) -> Aligned:
-        matrix = np.linalg.solve(shapes.whole.poses[number], pose)
-        return align(target, features, number, shapes.pictures[number], matrix, deform)
-
     chosen = template.nearest(target, pose, among, NEAREST).tolist()
     for structure in shapes.structures.values():  # a rare structure needs an example too
         if not np.isin(structure.examples, chosen).any():
             chosen += np.intersect1d(structure.examples, among)[:1].tolist()
-    aligned = run_each(bring, chosen)
+    examples = {n: (shapes.pictures[n], np.linalg.solve(shapes.whole.poses[n], pose)) for n in chosen}
+    aligned = align(target, examples, deform)
     if sparsity is None:
         weights = np.ones((len(aligned), 1, 1, 1), np.float32)
     else:

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..kernels.contrast import normalise_locally
 from ..kernels.filters import resize, smooth
-from ..kernels.jit import Array
+from ..kernels.jit import Array, as_float32
+from ..kernels.pool import run_each
 from ..kernels.sampling import warp
-from ..model.grid import Grid, Region, is_empty, map_points
+from ..model.grid import Grid, Region, homogeneous, is_empty, map_points
 from ..registration.features import Picture
 from ..registration.mapping import Mapping
 from ..registration.schedule import SOFT
@@ -29,6 +30,9 @@ _UNSEEN = 2.0  # the residual where an example's image does not reach
 _RIDGE = 0.25  # spreads the weight among examples that match about equally well
 _THOROUGH = Settings(smoothness=SOFT, search=False)
 _BRIEF = Settings(smoothness=SOFT, search=False, linear_steps=3, max_steps=6)
+_STACKED = Settings(smoothness=SOFT, search=False, linear_steps=0, max_steps=10)
+_PLANE = 70**2  # voxels; finer fields fit texture, not shape
+_APART = 1e4  # voxels
 _SMALL = 80_000  # voxels; on fewer, a posed example has only a few voxels left to go
 
 
@@ -51,17 +55,46 @@ def normalised(grey: Array, grid: Grid) -> Array:
     return normalise_locally(grey, _WINDOW / grid.voxel, 0.1)
 
 
-def align(target: Picture, features: Array, number: int, example: Picture, matrix: Array, deform: bool) -> Aligned:
-    """Bring an example to the target, starting from `matrix`. `features` is the target, `normalised`."""
-    grid, mapping, shift = target.grid, Mapping(matrix), None
-    if deform:
-        # The example is first placed on the target, so that their sizes do not differ.
-        placed = Picture(example.values, Grid(example.grid.shape, np.linalg.solve(matrix, example.grid.affine)))
-        found = deque(Solver(target, placed, _BRIEF if grid.size < _SMALL else _THOROUGH).run(np.eye(4)), 1)[0].mapping
-        mapping, shift = Mapping(matrix @ found.matrix, found.nodes, found.u), found.field_on(grid)
-    coarse = example.resized(example.grid.coarsened(grid.finest * scale_of(matrix, grid)))
-    warped = warp(coarse.grey[None], mapping.index_map(grid, coarse.grid), grid.shape, shift, np.nan)[0]
-    return Aligned(number, mapping, shift, np.nan_to_num(np.abs(features - normalised(warped, grid)), nan=_UNSEEN))
+def align(target: Picture, examples: dict[int, tuple[Picture, Array]], deform: bool) -> list[Aligned]:
+    """Bring each example, by number, to the target, starting from its matrix."""
+    grid, features = target.grid, normalised(target.grey, target.grid)
+    coarse = {n: (p.resized(p.grid.coarsened(grid.finest * scale_of(m, grid))), m) for n, (p, m) in examples.items()}
+    if not deform:
+        mappings = [Mapping(matrix) for _, matrix in examples.values()]
+    elif grid.spanned.all():
+        mappings = run_each(lambda example: _register(target, *example), examples.values())
+    else:
+        mappings = _register_planes(target, list(coarse.values()))
+
+    def compare(item: tuple[int, Mapping]) -> Aligned:
+        number, mapping = item
+        picture, shift = coarse[number][0], mapping.field_on(grid) if deform else None
+        warped = warp(picture.grey[None], mapping.index_map(grid, picture.grid), grid.shape, shift, np.nan)[0]
+        return Aligned(number, mapping, shift, np.nan_to_num(np.abs(features - normalised(warped, grid)), nan=_UNSEEN))
+
+    return run_each(compare, zip(examples, mappings, strict=True))
+
+
+def _register(target: Picture, example: Picture, matrix: Array) -> Mapping:
+    # The example is first placed on the target, so that their sizes do not differ.
+    placed = Picture(example.values, Grid(example.grid.shape, np.linalg.solve(matrix, example.grid.affine)))
+    found = deque(Solver(target, placed, _BRIEF if target.grid.size < _SMALL else _THOROUGH).run(np.eye(4)), 1)[
+        0
+    ].mapping
+    return Mapping(matrix @ found.matrix, found.nodes, found.u)
+
+
+def _register_planes(target: Picture, examples: Sequence[tuple[Picture, Array]]) -> list[Mapping]:
+    """All at once, as slices of one volume that lie too far apart to interact. One small plane is mostly overhead."""
+    target = target.resized(target.grid.within(_PLANE))
+    grid = target.grid
+    stack = Grid((len(examples), *grid.shape[1:]), grid.affine @ homogeneous([_APART, 1, 1]))
+    planes = [warp(p.values, Mapping(matrix).index_map(grid, p.grid), grid.shape) for p, matrix in examples]
+    fixed, moving = (Picture(np.concatenate(side, 1), stack) for side in ([target.values] * len(planes), planes))
+    found = deque(Solver(fixed, moving, _STACKED).run(np.eye(4)), 1)[0].mapping
+    u = found.field_on(found.nodes or stack) * as_float32([0, 1, 1]).reshape(3, 1, 1, 1)
+    nodes = grid.resized((1, *u.shape[2:]))
+    return [Mapping(matrix, nodes, u[:, [row]]) for row, (_, matrix) in enumerate(examples)]
 
 
 def local_weights(aligned: Sequence[Aligned], grid: Grid, sparsity: float) -> Array:

@@ -30,6 +30,7 @@ _SPREAD_POWER = 1.65
 _BETA = 0.63  # for a thickness of six voxels
 _BETA_POWER = 1.2
 _MOST_BETA = 6.0
+_CAUTION = 0.2  # at most
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ def outline(
     for level, (grid, image) in enumerate(zip(grids, images, strict=False)):
         phi = redistance(resize(phi, grid.shape) * np.float32(previous.finest / grid.finest), grid.voxel, 4)
         thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
-        appearance = Appearance(image.values, grid, phi, thickness)
+        # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.
+        caution = _CAUTION * min(1, max(spread / 2 - 0.25, 0))
+        appearance = Appearance(image.values, grid, phi, thickness, caution)
         # The more the examples vary, the farther the image may pull the contour from their mix.
         pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
         beta = factors.smoothness * min(_BETA * (thickness / 6) ** _BETA_POWER, _MOST_BETA)

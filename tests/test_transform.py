@@ -112,3 +112,10 @@ def test_dice():
 def test_bad_input_is_named(call, message):
     with pytest.raises(sp.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 5), (3, 1, 1), (1, 1, 1)])
+def test_a_mask_one_voxel_thick_stays_that_thin_in_a_volume(shape):
+    thin, grid = sp.Volume.from_array(np.ones(shape, "u1"), origin=2), sp.Grid.regular((9, 9, 9))
+    placement = sp.Transform.placement(grid, thin.grid)
+    assert placement.apply_labels(thin).data.sum() == placement.apply(thin).data.sum() == np.prod(shape)

@@ -1,3 +1,9 @@
+from .annotation.carrying import carry, iter_carry
+from .annotation.editing import edit_for, reopen
+from .annotation.filling import fill_between, iter_fill_between
+from .annotation.freehand import iter_outline, outline
+from .annotation.instances import iter_segment_instances, segment_instances
+from .annotation.measures import Surface, measure, surface
 from .io.files import read, read_prior, read_transform, write
 from .model.errors import InputError
 from .model.grid import Grid
@@ -22,20 +28,33 @@ __all__ = [
     "Segmentation",
     "SegmentationStep",
     "Series",
+    "Surface",
     "Transform",
     "Volume",
+    "carry",
     "correct",
     "dice",
+    "edit_for",
+    "fill_between",
+    "iter_carry",
+    "iter_fill_between",
     "iter_learn",
+    "iter_outline",
     "iter_register",
     "iter_register_series",
     "iter_segment",
+    "iter_segment_instances",
     "learn",
+    "measure",
+    "outline",
     "read",
     "read_prior",
     "read_transform",
     "register",
     "register_series",
+    "reopen",
     "segment",
+    "segment_instances",
+    "surface",
     "write",
 ]

@@ -133,6 +133,12 @@ class Grid:
         """The spacing in units of the finest, so that microns and millimetres behave alike."""
         return np.where(self.spanned, self.spacing / self.finest, 1.0)
 
+    @property
+    def voxel_content(self) -> float:
+        """The physical volume of one voxel or, in a plane, its area."""
+        steps = self.affine[:-1, :-1][:, self.spanned | (self.ndim == 2)]
+        return float(np.sqrt(np.linalg.det(steps.T @ steps)))
+
     def to_physical(self, index: ArrayLike) -> Array:
         return map_points(self.affine, index)
 
@@ -204,10 +210,16 @@ def is_empty(region: Region) -> bool:
     return any(side.stop <= side.start for side in region)
 
 
+def widened(region: Region, margin: ArrayLike, shape: Sequence[int]) -> Region:
+    """With `margin` more voxels on every side, as far as `shape` allows."""
+    sides = zip(region, np.broadcast_to(margin, len(region)), shape, strict=True)
+    return tuple(slice(max(int(s.start - extra), 0), min(int(s.stop + extra), size)) for s, extra, size in sides)
+
+
 def bounding_region(mask: Array, margin: ArrayLike = 0) -> Region:
     """The bounding box of the true voxels, of which there must be one, widened by `margin` voxels."""
-    sides = []
-    for axis, extra in enumerate(np.broadcast_to(margin, mask.ndim)):
-        (where,) = np.nonzero(mask.any(tuple(other for other in range(mask.ndim) if other != axis)))
-        sides.append(slice(max(int(where[0] - extra), 0), min(int(where[-1] + 1 + extra), mask.shape[axis])))
-    return tuple(sides)
+    sides: Region = ()
+    for axis in range(mask.ndim):
+        (where,) = np.nonzero(mask[sides].any(tuple(other for other in range(mask.ndim) if other != axis)))
+        sides += (slice(where[0], where[-1] + 1),)
+    return widened(sides, margin, mask.shape)

@@ -108,14 +108,14 @@ class Transform:
         source = self._source(image, "image", channel_axis)
         if source.data.dtype == bool:
             return self.apply_labels(source, onto=onto)
-        return self._resample(source, onto, lambda positions: read_intensities(source, positions, fill))
+        return self._resample(source, onto, lambda positions: read_intensities(source, positions, fill), fill)
 
     def apply_labels(self, labels: Any, *, onto: Grid | Volume | None = None) -> Volume:
         """Like `apply`, but each voxel takes the id with the largest weight, so that ids never blend."""
         source = self._source(labels, "label image", None)
         if source.has_channels or source.data.dtype.kind == "f":
             source = as_labels(source, "label image")
-        return self._resample(source, onto, lambda positions: read_labels(source, positions))
+        return self._resample(source, onto, lambda positions: read_labels(source, positions), 0)
 
     def apply_points(self, points: ArrayLike) -> Array:
         """Carry physical points (or a surface's vertices), with coordinates last and in array order."""
@@ -175,7 +175,9 @@ class Transform:
             return Volume(source.data, self.moving)
         return source
 
-    def _resample(self, source: Volume, onto: Grid | Volume | None, read: Callable[[Array], Array]) -> Volume:
+    def _resample(
+        self, source: Volume, onto: Grid | Volume | None, read: Callable[[Array], Array], fill: float
+    ) -> Volume:
         grid = onto.grid if isinstance(onto, Volume) else onto or self.fixed
         if (ndim := self.fixed.ndim) != source.grid.ndim or ndim != grid.ndim:
             raise InputError(
@@ -184,5 +186,13 @@ class Transform:
             )
         locate, dtype = self.locator(grid, source.grid), source.data.dtype.newbyteorder("=")
         channels, lazy = source.data.shape[ndim:], hasattr(source.data, "__dask_graph__")
-        data = by_blocks(lambda region: read(locate(indices(region))), grid, dtype, channels, lazy)
-        return Volume(data, grid, source.segments)
+        # A plane lies wherever another plane does, but in a volume it is only one voxel thick.
+        thin = 3 - ndim + np.flatnonzero(~source.grid.spanned & (source.grid.spanned.sum() < self.fixed.spanned.sum()))
+
+        def block(region: Region) -> Array:
+            values = read(positions := locate(indices(region)))
+            if thin.size:
+                values[(np.abs(positions[thin]) > 0.5).any(0)] = fill
+            return values
+
+        return Volume(by_blocks(block, grid, dtype, channels, lazy), grid, source.segments)

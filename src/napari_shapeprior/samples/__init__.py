@@ -1,6 +1,7 @@
-"""Sample data, generated from fixed seeds."""
+"""Generated sample data, with known answers."""
 
-from .pairs import PairSample, contrast_pair
-from .structures import StructureSample, occluded_structure
+from .many import grains, movie
+from .pairs import contrast_pair
+from .structures import occluded_structure
 
-__all__ = ["PairSample", "StructureSample", "contrast_pair", "occluded_structure"]
+__all__ = ["contrast_pair", "grains", "movie", "occluded_structure"]

@@ -8,8 +8,9 @@ from typing import Any, TypedDict, Unpack, cast
 import numpy as np
 
 from ..model.errors import InputError
+from ..model.grid import Grid
 from ..model.options import check_range
-from ..model.volume import as_volume
+from ..model.volume import Volume, as_volume
 from .canvas import Canvas
 from .correction import correct
 from .marks import marked_voxels
@@ -74,20 +75,11 @@ def iter_segment(
     channel_axis
         The axis of a bare array that holds channels.
     """
-    if not isinstance(prior, Prior):
-        raise InputError(
-            f"The prior is a {type(prior).__name__}. Make one with `learn`, or open one with `read_prior`."
-        )
     check_range("shape_weight", shape_weight, 0)
     check_range("sparsity", sparsity, 0)
     check_range("smoothness", smoothness, 0, 100)
     image = as_volume(image, "image", channel_axis)
-    canvas = Canvas(image.in_unit(prior.shapes.examples[0].grid.unit), image.grid)
-    if (ndim := canvas.grid.spanned.sum()) != prior.ndim:
-        raise InputError(
-            f"The examples are {prior.ndim}D but the image is {ndim}D, with shape {image.grid.shape}. "
-            "Use examples of the same kind, or name the axis of the image's channels with channel_axis=."
-        )
+    canvas = canvas_for(image, prior)
     marked_voxels(exclude, "exclude", image.grid)
     run = Run(canvas, prior, Factors(shape_weight, sparsity, smoothness))
     placement = _placement(canvas, prior, box, start, include)
@@ -99,18 +91,40 @@ def iter_segment(
         raise InputError("Example masks do not say where the structure is. Give a box, a starting mask or a click.")
     for step in steps:
         yield step
+    yield finish(step, image.grid, include, exclude, run.problem, run.likeness)
+
+
+def finish(
+    step: SegmentationStep,
+    grid: Grid,
+    include: Any = None,
+    exclude: Any = None,
+    problem: str | None = None,
+    likeness: float | None = None,
+) -> Segmentation:
+    """The last step as a result on `grid` that obeys the marks."""
     found = Segmentation(
-        **vars(replace(step, progress=1.0)),
-        labels=step.labels_on(image.grid),
-        problem=run.problem,
-        likeness=run.likeness,
+        **vars(replace(step, progress=1.0)), labels=step.labels_on(grid), problem=problem, likeness=likeness
     )
     found = correct(found, include=include, exclude=exclude)
-    if not found.problem and not any((outline.contour.phi < 0).any() for outline in found.outlines.values()):
-        found = replace(
-            found, problem="nothing was found. Check that the structure is in view, and where you placed it."
+    if problem or any((outline.contour.phi < 0).any() for outline in found.outlines.values()):
+        return found
+    return replace(found, problem="nothing was found. Check that the structure is in view, and where you placed it.")
+
+
+def canvas_for(image: Volume, prior: Prior) -> Canvas:
+    """The image in the examples' unit, if it is of their kind."""
+    if not isinstance(prior, Prior):
+        raise InputError(
+            f"The prior is a {type(prior).__name__}. Make one with `learn`, or open one with `read_prior`."
         )
-    yield found
+    canvas = Canvas(image.in_unit(prior.shapes.examples[0].grid.unit), image.grid)
+    if (ndim := canvas.grid.spanned.sum()) != prior.ndim:
+        raise InputError(
+            f"The examples are {prior.ndim}D but the image is {ndim}D, with shape {image.grid.shape}. "
+            "Use examples of the same kind, or name the axis of the image's channels with channel_axis=."
+        )
+    return canvas
 
 
 def _placement(canvas: Canvas, prior: Prior, box: Any, start: Any, include: Any) -> Placement | None:

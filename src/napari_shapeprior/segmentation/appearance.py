@@ -80,8 +80,13 @@ def _first_mixture(centres: Array, counts: Array, components: int) -> Mixture:
 class Appearance:
     """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid."""
 
-    def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float, caution: float = 0) -> None:
-        """`caution` is an inward force, as a share of the image's mean force on the contour."""
+    def __init__(
+        self, values: Array, grid: Grid, phi: Array, thickness: float, caution: float = 0, stacked: bool = False
+    ) -> None:
+        """`caution` is an inward force, as a share of the image's mean force on the contour.
+
+        A `stacked` grid holds frames one above the other, which share their local mixtures.
+        """
         self._caution = caution
         features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
         self._codes, self._centres = _quantise(features)
@@ -90,6 +95,7 @@ class Appearance:
         self._depths = -1.5 - thickness, -0.2, max(gap, 0.2), 1.5 + _REACH * thickness
         extent = grid.voxel * grid.shape
         self._cells = tuple(np.maximum(np.rint(_CELLS * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
+        self._cells = (1, _CELLS, _CELLS) if stacked else self._cells
         nearness = np.exp(-0.5 * ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0) / _NARROW**2)
         self._nearness = as_float32(nearness / nearness.sum(0))
         self.mixtures: list[Mixture] = []

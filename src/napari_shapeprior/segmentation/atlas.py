@@ -14,7 +14,7 @@ from ..model.grid import Grid
 from .appearance import Appearance
 from .canvas import Canvas
 from .classifier import Classifier
-from .contour import Contour, DataTerm, ShapeTerm, evolve
+from .contour import Contour, DataTerm, FixedShape, ShapeTerm, evolve
 from .evidence import Evidence
 from .fusion import Aligned, Draft, align, fuse, local_weights
 from .outline import Factors
@@ -135,15 +135,6 @@ class _Learned:
         return self.force
 
 
-@dataclass(eq=False)
-class _Fused:
-    psi: Array
-    weights: Array
-
-    def fit(self, phi: Array, grid: Grid) -> Array:
-        return self.psi
-
-
 def settle(
     shapes: Shapes,
     proposal: Proposal,
@@ -168,7 +159,7 @@ def settle(
         phi.reshape(-1)[evidence.near] = balance.reshape(-1)[evidence.near].clip(-3, 3)
         phi = redistance(phi, grid.voxel, 6)
     usable = np.isin(structure.examples, proposal.among)
-    prior: ShapeTerm = _Fused(psi, np.array([proposal.drafts[label].shares.get(n, 0) for n in structure.examples]))
+    prior: ShapeTerm = FixedShape(psi, np.array([proposal.drafts[label].shares.get(n, 0) for n in structure.examples]))
     if not proposal.deformed:
         prior = PosedShapes(
             structure.dictionary.only(usable), Placement(structure.link @ proposal.pose), grid, 1, sparsity

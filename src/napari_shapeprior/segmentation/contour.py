@@ -31,6 +31,17 @@ class ShapeTerm(Protocol):
         """The prior ψ for this contour."""
 
 
+@dataclass(eq=False)
+class FixedShape:
+    """A prior that does not follow the contour."""
+
+    psi: Array
+    weights: Array = field(default_factory=lambda: np.zeros(0))
+
+    def fit(self, phi: Array, grid: Grid) -> Array:
+        return self.psi
+
+
 @dataclass(frozen=True, eq=False)
 class Contour:
     """A level set `phi` and its prior `psi`, in the finest voxel of `grid`, with the terms that moved it.

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from ..kernels.jit import Array
 from ..model.errors import InputError
-from ..model.grid import Grid, bounding_region
+from ..model.grid import Grid, bounding_region, widened
+from ..model.regions import label_regions
 from ..model.volume import Segment, Volume, as_labels, as_volume
 from ..registration.features import Picture
 from .canvas import Canvas
@@ -55,16 +55,15 @@ def _cut(labels: Volume, image: Canvas | None) -> Example:
 
 def _instances(labels: Volume) -> list[Volume]:
     """Each id as a mask of its own. Those that the image's edge cuts are not whole shapes, if there are others."""
-    ids, compact = np.unique(labels.data, return_inverse=True)
-    if len(ids) > MOST_EXAMPLES + 1:
-        raise InputError(f"There are {len(ids)} instances and the limit is {MOST_EXAMPLES}. Leave some out.")
+    regions = label_regions(labels.data)
+    if len(regions) > MOST_EXAMPLES:
+        raise InputError(f"There are {len(regions)} instances and the limit is {MOST_EXAMPLES}. Leave some out.")
     whole, cut = list[Volume](), list[Volume]()
-    for label, region in zip(ids, ndimage.find_objects(compact + 1), strict=True):
-        if label:
-            sides = list(zip(region, labels.grid.shape, strict=True))
-            part = labels.cropped(tuple(slice(max(side.start - 4, 0), side.stop + 4) for side in region))
-            at_edge = any(size > 1 and (side.start == 0 or side.stop == size) for side, size in sides)
-            (cut if at_edge else whole).append(Volume(part.data == label, part.grid))
+    for label, region in regions.items():
+        sides = list(zip(region, labels.grid.shape, strict=True))
+        part = labels.cropped(widened(region, 4, labels.grid.shape))
+        at_edge = any(size > 1 and (side.start == 0 or side.stop == size) for side, size in sides)
+        (cut if at_edge else whole).append(Volume(part.data == label, part.grid))
     return whole or cut
 
 

@@ -6,7 +6,7 @@ from scipy.special import xlogy
 from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
 from ..kernels.products import multiply
-from ..kernels.sampling import sample
+from ..kernels.sampling import sample, sampling_step
 from ..model.grid import Grid, homogeneous
 from .canvas import Canvas
 from .dictionary import Dictionary
@@ -31,27 +31,46 @@ def _entropy(counts: Array) -> Array:
     return -xlogy(shares, shares).sum(1)
 
 
-def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array, click: Array | None = None) -> Array:
-    """The pose near `anchor` at which depth within the mean shape says most about the intensity.
+class Judge:
+    """Scores poses by how much depth within the mean shape says about the intensity.
 
-    That mutual information needs no model of the appearance. The cross-entropy method maximises it. With a `click`, the
-    search is much wider, and keeps that point inside the shape.
+    That mutual information needs no model of the appearance.
+    """
+
+    def __init__(self, image: Array, dictionary: Dictionary, rng: np.random.Generator) -> None:
+        frame, depth = dictionary.frame, dictionary.mean_shape.reshape(-1) / dictionary.thickness
+        near = np.flatnonzero((depth < _OUTSIDE) & (depth > -_INSIDE))
+        near = near[rng.integers(len(near), size=_POINTS)]
+        self._image, self._layers = image[None], np.digitize(depth[near], (-_RIM, 0, _RIM))
+        self._points = np.c_[frame.to_physical(np.transpose(np.unravel_index(near, frame.shape))), np.ones(len(near))]
+        self._tones: Array | None = None
+
+    def scores(self, to_index: Array) -> Array:
+        """For matrices (n, 4, 4) from the frame's space to the image's indices. The first call sets the tones."""
+        positions = multiply(to_index[:, :3].transpose(1, 0, 2).reshape(-1, 4), self._points.T)
+        values = sample(self._image, positions.reshape(3, -1)).reshape(len(to_index), -1)
+        if (known := ~np.isnan(values)).any() and self._tones is None:
+            seen = values[known]
+            self._tones = as_float32(
+                np.quantile(seen[:: sampling_step(seen.size, 2000)], np.arange(1, _TONES) / _TONES)
+            )
+        tones = sum((values > tone).view(np.uint8) for tone in (() if self._tones is None else self._tones))
+        cells = (np.arange(len(values))[:, None] * 4 + self._layers) * _TONES + tones
+        joint = np.bincount(cells[known], minlength=len(values) * 4 * _TONES).reshape(-1, 4, _TONES)
+        return _entropy(joint.sum(1)) + _entropy(joint.sum(2)) - _entropy(joint)
+
+
+def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array, click: Array | None = None) -> Array:
+    """The best pose near `anchor`, by the cross-entropy method.
+
+    With a `click`, the search is much wider, and keeps that point inside the shape.
     """
     rng, frame = np.random.default_rng(0), dictionary.frame
-    depth = dictionary.mean_shape.reshape(-1) / dictionary.thickness
-    near = np.flatnonzero((depth < _OUTSIDE) & (depth > -_INSIDE))
-    near = near[rng.integers(len(near), size=_POINTS)]
-    layers = np.digitize(depth[near], (-_RIM, 0, _RIM))
-    points = np.c_[frame.to_physical(np.transpose(np.unravel_index(near, frame.shape))), np.ones(len(near))]
+    judge, to_index = Judge(image, dictionary, rng), np.linalg.inv(anchor @ grid.affine)
+    judge.scores(to_index[None])
     size = np.maximum(np.ptp(dictionary.outlines[0], axis=0), frame.finest)
     deviations = np.c_[(_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3))) * size[:, None] / size, _SHIFT * size]
     deviations *= np.outer(frame.spanned, [*frame.spanned, 1])
-    to_index = np.linalg.inv(anchor @ grid.affine)
-    seen = sample(image[None], as_float32((to_index @ points.T)[:3]))
-    if np.isnan(seen).all():
-        return anchor
-    tones = np.nanquantile(seen, np.arange(1, _TONES) / _TONES)
-
     if click is not None:
         deviations *= np.c_[1 + 2 * np.eye(3), np.full(3, 4)]
     effort = 1 if click is None else 3
@@ -61,14 +80,7 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
         draws = mean + spread * np.concatenate([noise, -noise])
         motions = np.tile(np.eye(4), (len(draws), 1, 1))
         motions[:, :3] += draws * deviations
-        positions = multiply((to_index @ motions)[:, :3].transpose(1, 0, 2).reshape(-1, 4), points.T)
-        values = sample(image[None], positions.reshape(3, -1)).reshape(len(draws), -1)
-        cells = (np.arange(len(draws))[:, None] * 4 + layers) * _TONES + sum(
-            (values > tone).view(np.uint8) for tone in as_float32(tones)
-        )
-        joint = np.bincount(cells[~np.isnan(values)], minlength=len(draws) * 4 * _TONES).reshape(-1, 4, _TONES)
-        scores = _entropy(joint.sum(1)) + _entropy(joint.sum(2)) - _entropy(joint)
-        scores -= _PENALTY * ((draws * (deviations > 0)) ** 2).sum((1, 2))
+        scores = judge.scores(to_index @ motions) - _PENALTY * ((draws * (deviations > 0)) ** 2).sum((1, 2))
         if click is not None:
             landed = np.linalg.inv(motions @ frame.affine) @ anchor @ [*click, 1]
             scores -= (sample(dictionary.mean_shape, landed.T[:3])[0] / dictionary.thickness + 0.1).clip(0)

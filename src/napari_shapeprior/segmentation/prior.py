@@ -92,6 +92,17 @@ class Prior:
         shrunk = replace(self, names=tuple(self.names[n] for n in kept), scores=tuple(self.scores[n] for n in kept))
         return shrunk._rebuilt([self.shapes.examples[n] for n in kept])
 
+    def only(self, label: int) -> Self:
+        """A prior of one of the structures. The tuning is kept."""
+        if label not in self.ids:
+            raise InputError(f"The prior has no structure with the id {label}. Use one of {self.ids}.")
+        if len(self.ids) == 1:
+            return self
+        having = self.shapes.structures[label].examples.tolist()
+        examples = (self.shapes.examples[n] for n in having)
+        kept = replace(self, names=tuple(self.names[n] for n in having), scores=({},) * len(having))
+        return kept._rebuilt([replace(one, labels=one.labels * (one.labels == label)) for one in examples])
+
     def _rebuilt(self, examples: Sequence[Example]) -> Self:
         shapes = Shapes.learn(examples)
         return replace(self, shapes=shapes, atlas=Atlas.of(shapes, self.atlas))

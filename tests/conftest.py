@@ -2,6 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+from cohorts import case
+
+import napari_shapeprior as sp
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +14,11 @@ def data():
     if not (folder / "suites.json").exists():
         pytest.skip("set SHAPEPRIOR_DATA to the folder of evaluation data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def prior_file(tmp_path_factory):
+    """A prior with images, for the cases in `cohorts`."""
+    images, labels = zip(*map(case, range(101, 105)), strict=True)
+    sp.write(path := tmp_path_factory.mktemp("prior") / "bean.shapeprior", sp.learn(labels, images=images))
+    return path

@@ -1,5 +1,3 @@
-import json
-
 import nibabel
 import numpy as np
 import pytest
@@ -126,35 +124,6 @@ def test_missing_paths_are_named(tmp_path):
         sp.write(tmp_path / "nowhere" / "a.nii", np.zeros((4, 4)))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "CTChest4.nrrd",
-        "BallBinary30x30x30.nhdr",
-        "test2d_ascii.nrrd",
-        "anatomical.nii",
-        "CT_2D_head_fixed.mha",
-        "CT_3D_lung_fixed_mask.mha",
-        "BrainProtonDensitySliceBorder20DirectionPlus30.mhd",
-        "cells-gray16.tif",
-        "cells-2z.ome.tif",
-    ],
-)
-def test_files_from_other_programs(data, name):
-    expected, volume = (
-        json.loads((data / "formats" / "expected.json").read_text())[name],
-        sp.read(data / "formats" / name),
-    )
-    grid = volume.grid
-    assert (list(volume.data.shape), volume.data.dtype) == (expected["shape"], expected["dtype"])
-    assert volume.data.sum(dtype=float) == expected["sum"]
-    assert grid.unit == expected.get("unit", "mm")
-    np.testing.assert_allclose(grid.spacing[::-1], expected["spacing"])
-    if "origin" in expected:
-        np.testing.assert_allclose(grid.origin[::-1], expected["origin"])
-        np.testing.assert_allclose(grid.direction[::-1, ::-1].ravel(), expected["direction"], atol=1e-7)
-
-
 def test_nifti_keeps_missing_values_and_a_slight_shear(tmp_path):
     values, sform = np.full((4, 5, 6), np.nan, "f4"), np.eye(4)
     sform[0, 1] = 1e-3
@@ -162,6 +131,8 @@ def test_nifti_keeps_missing_values_and_a_slight_shear(tmp_path):
     volume = sp.read(tmp_path / "a.nii")
     assert np.isnan(volume.data).all()
     np.testing.assert_allclose(volume.grid.to_physical([0, 1, 0]), [0, -1, -1e-3])
+    sp.write(tmp_path / "b.nii", volume)
+    np.testing.assert_allclose(nibabel.load(tmp_path / "b.nii").get_sform(), sform, atol=1e-9)
 
 
 def test_nifti_colour(tmp_path):

@@ -4,9 +4,10 @@ from .annotation.filling import fill_between, iter_fill_between
 from .annotation.freehand import iter_outline, outline
 from .annotation.instances import iter_segment_instances, segment_instances
 from .annotation.measures import Surface, measure, surface
-from .io.files import read, read_prior, read_transform, write
+from .io.files import read, read_points, read_prior, read_recording, read_transform, write
 from .model.errors import InputError
 from .model.grid import Grid
+from .model.recording import Recording
 from .model.scores import dice
 from .model.transform import Transform
 from .model.volume import Segment, Volume
@@ -17,17 +18,21 @@ from .segmentation.api import iter_segment, segment
 from .segmentation.correction import correct
 from .segmentation.prior import Prior, iter_learn, learn
 from .segmentation.result import Segmentation, SegmentationStep
+from .study.batch import iter_segment_study
+from .study.store import Study
 
 __all__ = [
     "Grid",
     "InputError",
     "Prior",
+    "Recording",
     "Registration",
     "RegistrationStep",
     "Segment",
     "Segmentation",
     "SegmentationStep",
     "Series",
+    "Study",
     "Surface",
     "Transform",
     "Volume",
@@ -44,11 +49,14 @@ __all__ = [
     "iter_register_series",
     "iter_segment",
     "iter_segment_instances",
+    "iter_segment_study",
     "learn",
     "measure",
     "outline",
     "read",
+    "read_points",
     "read_prior",
+    "read_recording",
     "read_transform",
     "register",
     "register_series",

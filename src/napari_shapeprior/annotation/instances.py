@@ -39,13 +39,16 @@ _FINALISTS = 4
 _LOOSE = Factors(0.5, 0.1)  # the first few objects never show all the variety
 
 
-def segment_instances(image: Any, prior: Prior, seeds: Any, *, channel_axis: int | None = None) -> Segmentation:
+def segment_instances(
+    image: Any, prior: Prior, seeds: Any, *, earlier: Segmentation | None = None, channel_axis: int | None = None
+) -> Segmentation:
     """Outline one object at each seed. The parameters are those of `iter_segment_instances`."""
-    return cast(Segmentation, deque(iter_segment_instances(image, prior, seeds, channel_axis=channel_axis), 1)[0])
+    steps = iter_segment_instances(image, prior, seeds, earlier=earlier, channel_axis=channel_axis)
+    return cast(Segmentation, deque(steps, 1)[0])
 
 
 def iter_segment_instances(
-    image: Any, prior: Prior, seeds: Any, *, channel_axis: int | None = None
+    image: Any, prior: Prior, seeds: Any, *, earlier: Segmentation | None = None, channel_axis: int | None = None
 ) -> Iterator[SegmentationStep]:
     """Outline one object at each seed, at any rotation, yielding after each. The last item is the `Segmentation`.
 
@@ -56,21 +59,26 @@ def iter_segment_instances(
     seeds
         Physical points, which give the ids 1, 2, … in order; or rough labels, whose ids are kept. A rough mask with
         only one id gives one object for each of its pieces.
+    earlier
+        A result on the same image to add to. The new ids go on from its largest.
     """
     image = as_volume(image, "image", channel_axis)
     canvas = canvas_for(image, prior)
     prior, clicks = _upright(prior), None
+    outlines, marks = ({}, None) if earlier is None else (dict(earlier.outlines), earlier.marks)
+    last = max(outlines, default=0)
     if isinstance(seeds, Volume) or np.shape(seeds) == image.grid.shape:
         rough = canvas.arranged(labels_for(image, seeds).data)
         if len(regions := label_regions(rough)) == 1:
             rough = ndimage.label(rough)[0]
             regions = label_regions(rough)
-        ids, dtype = list(regions), rough.dtype
+        ids = [last + label for label in regions]
         placements = (_on_mask(prior.shapes.whole, rough[r] == n, canvas.grid.cropped(r)) for n, r in regions.items())
     else:
         index = marked_voxels(seeds, "seed", image.grid).get(None, np.zeros((0, image.grid.ndim)))
-        ids, dtype, points = list(range(1, len(index) + 1)), np.min_scalar_type(len(index)), canvas.points(index)
-        placements = (_at_click(canvas, prior.shapes.whole, points, number) for number in range(len(points)))
+        ids = list(range(last + 1, last + len(index) + 1))
+        points = canvas.points(index if marks is None else np.r_[index, marks[0]])
+        placements = (_at_click(canvas, prior.shapes.whole, points, number) for number in range(len(index)))
         clicks = dict(zip(ids, image.grid.to_physical(index), strict=True))
     if not 0 < len(ids) <= MOST_INSTANCES:
         raise InputError(f"There are {len(ids):,} seeds. Give from 1 to {MOST_INSTANCES:,}.")
@@ -78,15 +86,15 @@ def iter_segment_instances(
     def settled(placement: Placement) -> Outline:
         return deque(Run(canvas, prior, _LOOSE).from_masks(placement), 1)[0].outlines[1]
 
-    outlines: dict[int, Outline] = {}
-    for label, placement in zip(ids, placements, strict=True):
+    dtype = np.result_type(*map(np.min_scalar_type, (min(ids), max(ids))))
+    for count, (label, placement) in enumerate(zip(ids, placements, strict=True), 1):
         first = settled(placement)
         # An outline tells the rotation and the size far better than a seed does.
         inside = first.contour.phi < 0
         outlines[label] = settled(_on_mask(prior.shapes.whole, inside, first.contour.grid)) if inside.any() else first
-        step = SegmentationStep(len(outlines) / len(ids), 0, dict(outlines), None, dtype, {}, None)
+        step = SegmentationStep(count / len(ids), 0, dict(outlines), None, dtype, {}, None)
         yield step
-    yield finish(step, image.grid, clicks)
+    yield finish(step, image.grid, clicks, marks=marks)
 
 
 def _turns(spanned: Array, group: str) -> Array:

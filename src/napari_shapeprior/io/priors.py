@@ -1,5 +1,6 @@
 """A prior as one file: a zip of NumPy arrays and one JSON document. Nothing in it is ever executed."""
 
+import hashlib
 import json
 import zipfile
 from dataclasses import asdict
@@ -11,6 +12,7 @@ import numpy as np
 from ..kernels.jit import Array, as_float32
 from ..model.errors import InputError
 from ..model.grid import Grid
+from ..model.memory import check_memory
 from ..model.volume import Segment
 from ..registration.features import Picture
 from ..segmentation.atlas import Atlas, Tuning
@@ -25,6 +27,19 @@ MOST_BYTES = 2**33
 
 
 def write_prior(path: Path, prior: Prior) -> None:
+    with path.open("wb") as file:
+        np.savez_compressed(file, **_contents(prior))
+
+
+def fingerprint(prior: Prior) -> str:
+    """The same for two priors with the same contents, whether or not they have been through a file."""
+    digest = hashlib.sha256()
+    for name, array in sorted(_contents(prior).items()):
+        digest.update(f"{name}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _contents(prior: Prior) -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     for number, example in enumerate(prior.shapes.examples):
         arrays |= {f"labels_{number}": example.labels, f"labels_affine_{number}": example.grid.affine}
@@ -45,14 +60,14 @@ def write_prior(path: Path, prior: Prior) -> None:
         for label, tuning in atlas.tunings.items():
             if (net := tuning.classifier) is not None:
                 arrays |= {f"hidden_{label}": net.hidden, f"output_{label}": net.output}
-    with path.open("wb") as file:
-        np.savez_compressed(file, document=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays)
+    return arrays | {"document": np.frombuffer(json.dumps(document).encode(), np.uint8)}
 
 
 def read_prior(path: Path) -> Prior:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-        if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MOST_BYTES:
+        if (size := sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())) > MOST_BYTES:
             raise InputError(f"{path} unpacks to more than {MOST_BYTES:,} bytes. Learn it from fewer examples.")
+        check_memory(size, f"Opening {path.name}")
         document = json.loads(arrays["document"].tobytes())
         _require(document["format"] == FORMAT, "it is another kind of file")
         if document["version"] > VERSION:

@@ -1,5 +1,6 @@
 """Plain, ImageJ and OME-TIFF, through tifffile."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import tifffile
 
 from ..model.errors import InputError
 from ..model.grid import MILLIMETRES, Grid
-from ..model.volume import Volume, check_size
+from ..model.recording import Recording, arranged
+from ..model.volume import check_size
 
 _IMAGEJ_UNITS = {"micron": "µm", "microns": "µm", "um": "µm", "\\u00B5m": "µm", "μm": "µm"}
 
@@ -32,26 +34,30 @@ def _calibration(file: tifffile.TiffFile) -> tuple[list[float], str | None]:
     return [1.0, 1.0, 1.0], None
 
 
-def read_tiff(path: Path) -> Volume:
+def read_tiff(path: Path) -> Recording:
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
-        channels = [number for number, axis in enumerate(series.axes) if axis in "CS"]
-        shape = [size for number, size in enumerate(series.shape) if number not in channels]
-        if len(shape) > 3 or len(channels) > 1:
-            raise InputError(f"{path} has the axes {series.axes}. Save the frame that you want as a 2D or 3D image.")
-        check_size(shape, series.shape[channels[0]] if channels else 1)
+        # Of a plane and one more axis, that axis is depth, even if the file calls it time.
+        space = [axis for axis in series.axes if axis not in "CS"]
+        time = space[0] if len(space) == 4 else ""
+        if len(space) > 4 or len(series.axes) > len(space) + 1:
+            raise InputError(f"{path} has the axes {series.axes}. Save it with one of time and of channels at most.")
+        axes = series.axes.replace("T" if time and "T" in space else time or "#", "#", 1)
+        channels = [size for axis, size in zip(axes, series.shape, strict=True) if axis in "CS"]
+        check_size((series.size // math.prod(channels),), math.prod(channels), series.dtype.itemsize)
+        data, ndim = arranged(series.asarray(), axes, "#", "CS"), min(len(space), 3)
         spacing, unit = _calibration(file)
-        channel_axis = channels[0] if channels else None
-        return Volume.from_array(series.asarray(), spacing=spacing[-len(shape) :], unit=unit, channel_axis=channel_axis)
+        interval = (file.imagej_metadata or {}).get("finterval", 1.0)
+        return Recording.of(data, Grid.regular(data.shape[1 : 1 + ndim], spacing[-ndim:], unit=unit), interval)
 
 
-def write_tiff(path: Path, volume: Volume) -> None:
-    grid, data = volume.grid, volume.loaded()
+def write_tiff(path: Path, recording: Recording) -> None:
+    volume, grid, data = recording.first, recording.grid, recording.stacked()
     if not grid.matches(Grid.regular(grid.shape, grid.spacing)):
         raise InputError("TIFF holds the spacing, but not this image's origin or orientation. Use .nrrd or .nii.gz.")
-    if data.dtype.str[1:] in ("i8", "u8", "b1", "f2"):  # OME has none of these
-        narrow = data.astype({"b": "u1", "f": "f4", "i": "i4", "u": "u4"}[data.dtype.kind])
-        if not np.array_equal(narrow, data, equal_nan=True):
+    if data.dtype.str[1:] in ("i8", "u8"):  # OME has neither
+        narrow = data.astype(f"{data.dtype.kind}4")
+        if not np.array_equal(narrow, data):
             raise InputError("TIFF holds whole numbers of at most 32 bits. Use .nrrd or .nii.gz.")
         data = narrow
     axes = "ZYX"[-grid.ndim :]
@@ -63,6 +69,7 @@ def write_tiff(path: Path, volume: Volume) -> None:
     if is_rgb:
         axes += "S"
     elif volume.has_channels:
-        axes, data = "C" + axes, np.moveaxis(data, -1, 0)
+        axes, data = "C" + axes, np.moveaxis(data, -1, 1)
+    axes, data = ("T" + axes, data) if len(data) > 1 else (axes, data[0])
     photometric = "rgb" if is_rgb else "minisblack"
     tifffile.imwrite(path, data, ome=True, photometric=photometric, metadata=metadata | {"axes": axes})

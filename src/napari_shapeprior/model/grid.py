@@ -130,14 +130,17 @@ class Grid:
 
     @cached_property
     def voxel(self) -> Array:
-        """The spacing in units of the finest, so that microns and millimetres behave alike."""
-        return np.where(self.spanned, self.spacing / self.finest, 1.0)
+        """The spacing in units of the finest, so that microns and millimetres behave alike.
+
+        It is rounded, so that a ratio such as 2 falls on the same side of a threshold however the image was stored.
+        """
+        return np.where(self.spanned, np.round(self.spacing / self.finest, 5), 1.0)
 
     @property
     def voxel_content(self) -> float:
         """The physical volume of one voxel or, in a plane, its area."""
         steps = self.affine[:-1, :-1][:, self.spanned | (self.ndim == 2)]
-        return float(np.sqrt(np.linalg.det(steps.T @ steps)))
+        return float(f"{np.sqrt(np.linalg.det(steps.T @ steps)):.12g}")  # without the determinant's rounding noise
 
     def to_physical(self, index: ArrayLike) -> Array:
         return map_points(self.affine, index)
@@ -179,7 +182,7 @@ class Grid:
 
     def coarsened(self, spacing: float, least: int = 4) -> Self:
         """The same extent with voxels no finer than `spacing`, keeping `least` on each axis that has as many."""
-        factor = np.where(spacing > 1.2 * self.spacing, spacing / self.spacing, 1)
+        factor = np.where(spacing > 1.20001 * self.spacing, spacing / self.spacing, 1)
         return self.resized(np.maximum(np.ceil(self.shape / factor - 0.01), np.minimum(self.shape, least)).astype(int))
 
     def within(self, most_voxels: int) -> Self:

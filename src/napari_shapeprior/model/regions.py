@@ -6,8 +6,20 @@ from scipy import ndimage
 from ..kernels.jit import Array
 from .errors import InputError
 from .grid import Region
+from .volume import Volume
 
 MOST_LABELS = 100_000
+
+
+def looks_like_labels(volume: Volume) -> bool:
+    """It has segments; or whole numbers, some of them zero, that mostly repeat from one voxel to the next."""
+    if volume.segments or volume.more_segments:
+        return True
+    if volume.has_channels or not isinstance(data := volume.data, np.ndarray) or data.min() != 0:
+        return False
+    marked = data[..., 1:] != 0
+    flat = np.count_nonzero(marked & (data[..., 1:] == data[..., :-1])) > 0.7 * np.count_nonzero(marked)
+    return bool(flat and (data.dtype.kind != "f" or (data == np.rint(data)).all()))
 
 
 def label_regions(labels: Array) -> dict[int, Region]:

@@ -1,5 +1,6 @@
 """Building an image block by block, reading only the part of the source that each block needs."""
 
+import math
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -11,6 +12,7 @@ from ..kernels.pool import run_each
 from ..kernels.sampling import sample, sample_labels
 from .errors import InputError
 from .grid import Grid, Region
+from .memory import check_memory
 from .volume import MOST_VOXELS, Volume
 
 _BLOCK = {2: (256, 256), 3: (16, 32, 128)}  # fits the second-level cache
@@ -44,6 +46,7 @@ def by_blocks(
             f"The result would have {grid.size:,} voxels and the limit is {MOST_VOXELS:,}. "
             "Pass the image as a dask array, to have it computed chunk by chunk."
         )
+    check_memory(math.prod(grid.shape + channels) * dtype.itemsize, "The result")
     out = np.empty(grid.shape + channels, dtype)
 
     def fill(region: Region) -> None:

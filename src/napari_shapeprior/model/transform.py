@@ -36,7 +36,8 @@ class Transform:
     Attributes
     ----------
     fixed, moving
-        The two grids. Results land on `fixed` unless another grid is asked for.
+        The two grids. Results land on `fixed` unless another grid is asked for. A grid of one voxel stands for one that
+        is not known, and results then stay on their own image's grid.
     steps
         Matrices and deformations which, taken in order, send a physical point of `fixed` to its match in `moving`.
     """
@@ -113,6 +114,9 @@ class Transform:
     def apply_labels(self, labels: Any, *, onto: Grid | Volume | None = None) -> Volume:
         """Like `apply`, but each voxel takes the id with the largest weight, so that ids never blend."""
         source = self._source(labels, "label image", None)
+        if source.more_segments:
+            layers = [self.apply_labels(layer, onto=onto) for layer in source.split()]
+            return replace(source, data=np.stack([layer.data for layer in layers], -1), grid=layers[0].grid)
         if source.has_channels or source.data.dtype.kind == "f":
             source = as_labels(source, "label image")
         return self._resample(source, onto, lambda positions: read_labels(source, positions), 0)
@@ -178,7 +182,7 @@ class Transform:
     def _resample(
         self, source: Volume, onto: Grid | Volume | None, read: Callable[[Array], Array], fill: float
     ) -> Volume:
-        grid = onto.grid if isinstance(onto, Volume) else onto or self.fixed
+        grid = onto.grid if isinstance(onto, Volume) else onto or (self.fixed if self.fixed.size > 1 else source.grid)
         if (ndim := self.fixed.ndim) != source.grid.ndim or ndim != grid.ndim:
             raise InputError(
                 f"The transform is {ndim}D, but it is to carry a {source.grid.ndim}D image onto a {grid.ndim}D grid. "

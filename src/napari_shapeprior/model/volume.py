@@ -1,8 +1,9 @@
 """An array with its place in physical space."""
 
+import colorsys
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,20 +11,22 @@ from numpy.typing import ArrayLike
 
 from ..kernels.jit import Array, as_float32
 from .errors import InputError
-from .grid import Grid, Region
+from .grid import Grid, Region, matrix_in_3d
+from .memory import check_memory
 
 MOST_VOXELS = 2**30  # the kernels index with 32 bits
 MOST_CHANNELS = 64
 
 
-def check_size(shape: Sequence[int], channels: int) -> None:
-    """Refuse an image that is past the limits, before it is loaded."""
+def check_size(shape: Sequence[int], channels: int, bytes_each: int = 0) -> None:
+    """Refuse an image that is past the limits, or that will not fit in memory, before it is loaded."""
     if (voxels := math.prod(shape)) > MOST_VOXELS:
         raise InputError(
             f"The image has {voxels:,} voxels and the limit is {MOST_VOXELS:,}. Crop it, or use a coarser level."
         )
     if not 0 < channels <= MOST_CHANNELS:
         raise InputError(f"The image has {channels} channels. Pick from 1 to {MOST_CHANNELS} of them.")
+    check_memory(voxels * channels * bytes_each, "Loading the image")
 
 
 @dataclass(frozen=True)
@@ -34,16 +37,23 @@ class Segment:
     colour: tuple[float, ...]
 
 
+def default_colour(label: int) -> tuple[float, ...]:
+    """Neighbouring ids get hues that are far apart."""
+    return colorsys.hsv_to_rgb(0.618 * (label - 1) % 1, 0.6, 0.9)
+
+
 @dataclass(frozen=True, eq=False)
 class Volume:
     """A 2D or 3D image. `data` has the grid's shape, and then one more axis if it has channels.
 
     `data` may be lazy (dask, zarr): only what a job needs is read. `segments` describes a label image's ids.
+    Segments that overlap lie in separate channels; `more_segments` then describes those after the first.
     """
 
     data: Any = field(repr=False)
     grid: Grid
     segments: Mapping[int, Segment] = field(default_factory=dict, repr=False)
+    more_segments: tuple[Mapping[int, Segment], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         shape = tuple(self.data.shape)
@@ -87,14 +97,32 @@ class Volume:
         return np.array(self.data, dtype, copy=copy)
 
     def cropped(self, region: Region) -> Self:
-        return type(self)(self.data[region], self.grid.cropped(region), self.segments)
+        return replace(self, data=self.data[region], grid=self.grid.cropped(region))
 
     def in_unit(self, unit: str | None) -> Self:
-        return type(self)(self.data, self.grid.in_unit(unit), self.segments)
+        return replace(self, grid=self.grid.in_unit(unit))
+
+    def in_3d(self) -> Self:
+        """A 2D image as a volume one voxel thick."""
+        grid = Grid(self.grid.shape_3d, matrix_in_3d(self.grid.affine), self.grid.unit)
+        return self if self.grid.ndim == 3 else replace(self, data=self.data[None], grid=grid)
+
+    def as_plane(self) -> Self:
+        """The reverse."""
+        return replace(
+            self, data=self.data[0], grid=Grid(self.grid.shape[1:], self.grid.affine[1:, 1:], self.grid.unit)
+        )
+
+    def split(self) -> "list[Volume]":
+        """Overlapping segments as label images, within each of which none overlap. Any other image is alone."""
+        if not self.more_segments:
+            return [self]
+        return [Volume(self.data[..., n], self.grid, own) for n, own in enumerate((self.segments, *self.more_segments))]
 
     def loaded(self) -> Array:
         """The data in memory, refused beforehand if it is past the limits."""
-        check_size(self.grid.shape, self.data.shape[-1] if self.has_channels else 1)
+        size = 0 if isinstance(self.data, np.ndarray) else np.dtype(self.data.dtype).itemsize
+        check_size(self.grid.shape, self.data.shape[-1] if self.has_channels else 1, size)
         return np.asarray(self.data)
 
     def channels(self) -> Array:
@@ -122,6 +150,13 @@ def as_labels(labels: Any, name: str, home: Grid | None = None) -> Volume:
                 "Make them agree, or pass a Volume that says where it lies."
             )
         volume = Volume(volume.data, home)
+    if home is not None and home.ndim == 2 and volume.grid.shape[:-2] == (1,):  # as 3D Slicer saves a plane
+        volume = volume.as_plane()
+    if volume.more_segments:
+        raise InputError(
+            f"The {name} has segments that overlap, and one voxel cannot hold two ids. "
+            "Keep only segments that do not overlap, or in Python pick one of `.split()`."
+        )
     if home is not None and volume.grid.ndim != home.ndim:
         raise InputError(f"The {name} is {volume.grid.ndim}D but its image is {home.ndim}D. Make them agree.")
     data = volume.loaded()

@@ -9,13 +9,14 @@ from magicgui import widgets
 from napari import layers as kinds
 
 from ..io.files import read_transform, write
+from ..model.errors import InputError
 from ..model.transform import Transform
 from .carrying import carrier
-from .layers import transform_of
-from .panel import Frame, Job, Panel
+from .layers import read_layer, transform_of
+from .panel import Frame, Job, Panel, is_a
 
 _CARRIED = kinds.Image, kinds.Labels, kinds.Points, kinds.Shapes, kinds.Surface
-_FILES = "Displacement fields (*.nrrd *.nii.gz *.nii *.mha)"
+_FILES = "Transforms (*.nrrd *.nii.gz *.nii *.mha *.h5 *.tfm *.mat *.txt)"
 
 
 class ApplyWidget(Panel):
@@ -33,10 +34,15 @@ class ApplyWidget(Panel):
             choices=["moving to fixed", "fixed to moving"],
             tooltip="Which image the layer belongs to now, and where it goes.",
         )
-        self.save = self.button(
-            "Save the transform…", "As a displacement field in ITK's convention.", self._ask_and_save
+        self.onto = self.layer_chooser(
+            "Onto", "The image whose grid the result gets. By default, the transform's own.", is_a(kinds.Image)
         )
-        self.lay_out([self.transform, self.file, self.layer, self.direction], rows=[[self.save]])
+        self.save = self.button(
+            "Save the transform…",
+            "In ITK's convention: a field, .h5, or if it is linear .tfm or .mat.",
+            self._ask_and_save,
+        )
+        self.lay_out([self.transform, self.file, self.layer, self.direction, self.onto], rows=[[self.save]])
         self.file.changed.connect(self.update_buttons)
 
     def preselect(self) -> None:
@@ -56,10 +62,18 @@ class ApplyWidget(Panel):
         path, backwards = Path(str(self.file.value)), self.direction.value != "moving to fixed"
         chosen = None if path != Path() else transform_of(self.transform.value)
         carry = carrier(self.layer.value, self.viewer.dims.point)
+        onto = None if self.onto.value is None else read_layer(self.onto.value, self.viewer.dims.point).volume.grid
 
         def work() -> Iterator[Frame]:
             transform = chosen or read_transform(path)
-            picture = carry(transform.inverse() if backwards else transform)
+            transform = transform.inverse() if backwards else transform
+            if onto is not None:
+                transform = transform.then(Transform.placement(onto, transform.fixed))
+            elif transform.fixed.size == 1:
+                raise InputError(
+                    "That file does not record the grid that the result belongs on. Choose an image as Onto."
+                )
+            picture = carry(transform)
             yield Frame(1, f"Added {picture.name}.", results=[picture])
 
         return work
@@ -68,8 +82,8 @@ class ApplyWidget(Panel):
         self.start(partial(_save, path, transform_of(self.transform.value)))
 
     def _ask_and_save(self) -> None:
-        if path := widgets.show_file_dialog("w", "Save the transform", "transform.nrrd", _FILES, self):
-            self.save_to(Path(str(path)))
+        if path := self.ask("w", "Save the transform", "transform.nrrd", _FILES):
+            self.save_to(path)
 
 
 def _save(path: Path, transform: Transform | None) -> Iterator[Frame]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ..kernels.jit import Array
 from ..model.errors import InputError
@@ -52,12 +53,12 @@ def transform_of(layer: Any) -> Transform | None:
     return layer.metadata.get(TRANSFORM_KEY)
 
 
-def placement_of(grid: Grid) -> dict[str, Any]:
-    """The options that put a new layer on a grid."""
-    options: dict[str, Any] = {"units": (grid.unit or "pixel",) * grid.ndim}
-    if np.allclose(grid.direction, np.eye(grid.ndim)):
-        return options | {"scale": grid.spacing, "translate": grid.origin}
-    return options | {"affine": grid.affine}
+def placement_of(grid: Grid, framed: bool = False) -> dict[str, Any]:
+    """The options that put a new layer on a grid. A `framed` layer has one more axis first, which counts frames."""
+    options: dict[str, Any] = {"units": ("pixel",) * framed + (grid.unit or "pixel",) * grid.ndim}
+    if np.allclose(grid.direction, np.eye(grid.ndim), rtol=0, atol=1e-9):
+        return options | {"scale": np.r_[[1] * framed, grid.spacing], "translate": np.r_[[0] * framed, grid.origin]}
+    return options | {"affine": block_diag(np.eye(int(framed)), grid.affine)}
 
 
 def _data_to_world(layer: Any, ndim: int) -> Array:
@@ -107,6 +108,18 @@ def _level(layer: Any, ndim: int) -> tuple[int, Any, Array]:
     return level, levels[level], shapes[0] / shapes[level]
 
 
+def frame_index(layer: Any, position: Position) -> tuple[int, ...]:
+    """Of the frame at world `position`, along the axes before the last three."""
+    _, data, factors = _level(layer, 3)
+    return _frame_index(layer, position, data, factors, 3) if layer.ndim > 3 else ()
+
+
+def whole_layout(layer: Any) -> tuple[tuple[int, ...], dict[str, Any]]:
+    """The shape and the placement of a new layer that covers every frame of this one."""
+    _, data, factors = _level(layer, min(layer.ndim, 3))
+    return data.shape[: layer.ndim], _placement(layer, layer.ndim, factors)
+
+
 def _frame_index(layer: Any, position: Position, data: Any, factors: Array, ndim: int) -> tuple[int, ...]:
     index = (np.rint(layer.world_to_data(position)) // factors)[:-ndim]
     return tuple(np.clip(index, 0, np.array(data.shape[: len(index)]) - 1).astype(int).tolist())
@@ -130,7 +143,8 @@ def read_layer(layer: Any, position: Position, most_axes: int = 3) -> Source:
 def read_labels(layer: Any, position: Position, most_axes: int = 3) -> Volume:
     """With the names in the layer's features, and the colours that it shows, if it has its own."""
     volume, table, colours = read_layer(layer, position, most_axes).volume, layer.features, layer.colormap
-    names = dict(zip(table["index"], table["name"], strict=True)) if {"index", "name"} <= set(table.columns) else {}
+    named = zip(table["index"], table["name"], strict=True) if {"index", "name"} <= set(table.columns) else ()
+    names = {label: name for label, name in named if isinstance(name, str) and name}
     ids = {*names, *getattr(colours, "color_dict", ())} - {None, 0}
     segments = {int(n): Segment(str(names.get(n, n)), tuple(colours.map(n)[:3].tolist())) for n in ids}
     return Volume(volume.data, volume.grid, segments)

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from magicgui import widgets
 from napari import layers as kinds
-from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+from qtpy.QtWidgets import QTreeWidget, QTreeWidgetItem
 
-from ..io.files import PRIOR_ENDING, read, read_prior, write
+from ..io.files import PRIOR_ENDING, read_prior, write
 from ..model.errors import InputError
 from ..model.volume import Volume
 from ..segmentation.prior import Prior, iter_tuned, untuned_prior
-from ..study.pairing import pair_by_name
+from ..study.pairing import read_examples
 from .layers import read_labels, read_layer
-from .panel import Frame, Job, Panel
+from .panel import Frame, Job, Panel, table
 from .shelf import shelf
 
 _FILES = f"Shape priors (*{PRIOR_ENDING})"
@@ -36,12 +36,10 @@ class LearnWidget(Panel):
         self.instances = widgets.CheckBox(
             label="", text="Each id is one example", tooltip="For many objects of one kind, such as cells."
         )
-        self.table = QTreeWidget()
-        self.table.setHeaderLabels(["Example", "Dice when left out"])
-        self.table.setRootIsDecorated(False)
+        self.table = table(
+            ["Example", "Dice when left out"], "Each example's Dice when it is segmented from the others."
+        )
         self.table.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
-        if (header := self.table.header()) is not None:
-            header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.table.itemSelectionChanged.connect(self.update_buttons)
         self.add_button = self.button("Add layers", "Add the layers chosen above.", self.add_layers)
         self.folder_button = self.button(
@@ -57,6 +55,9 @@ class LearnWidget(Panel):
         )
         self.lay_out([self.labels, self.image, self.instances], rows=rows)
         self._list()
+
+    def subscriptions(self) -> list[tuple[Any, Any]]:
+        return [*super().subscriptions(), (shelf.changed, self._list)]
 
     def missing(self) -> str:
         if shelf.prior is None:
@@ -81,7 +82,6 @@ class LearnWidget(Panel):
         super().draw(frame)
         if isinstance(frame.outcome, Prior) and not self.runner.running:
             shelf.put(frame.outcome)
-            self._list()
 
     def add_layers(self) -> None:
         def job() -> Job:
@@ -97,8 +97,8 @@ class LearnWidget(Panel):
 
     def add_folders(self, labels: Path, images: Path | None) -> None:
         def cases() -> Cases:
-            pairs = pair_by_name(labels, images).items()
-            return {name: (read(drawn), None if scan is None else read(scan)) for name, (drawn, scan) in pairs}
+            names, drawn, scans, _ = read_examples(labels, images)
+            return {name: (drawn[n], scans[n] if scans else None) for n, name in enumerate(names)}
 
         self.start(partial(_add, shelf.prior, cases, self.instances.value))
 
@@ -106,7 +106,6 @@ class LearnWidget(Panel):
         prior, rows = shelf.prior, [self.table.indexOfTopLevelItem(item) for item in self.table.selectedItems()]
         if prior is None or len(rows) == len(prior):
             shelf.put(None)
-            self._list()
         else:
             self.start(lambda: iter([_ready(prior.without_examples(rows))]))
 
@@ -129,30 +128,22 @@ class LearnWidget(Panel):
                 self.table.addTopLevelItem(QTreeWidgetItem([name, dice + ", mislabelled?" * (number in suspects)]))
         self.update_buttons()
 
-    def _ask(self, mode: str, title: str, start: str | None = None) -> Path | None:
-        answer = widgets.show_file_dialog(mode, title, start, None if mode == "d" else _FILES, self)
-        return Path(str(answer)) if answer else None
-
     def _ask_for_folders(self) -> None:
-        if labels := self._ask("d", "The folder of label images"):
-            self.add_folders(labels, self._ask("d", "The folder of their images (cancel for none)", str(labels.parent)))
+        if labels := self.ask("d", "The folder of label images"):
+            self.add_folders(labels, self.ask("d", "The folder of their images (cancel for none)", str(labels.parent)))
 
     def _ask_to_open(self) -> None:
-        if path := self._ask("r", "Open a prior"):
+        if path := self.ask("r", "Open a prior", None, _FILES):
             self.open(path)
 
     def _ask_to_save(self) -> None:
-        if path := self._ask("w", "Save the prior", f"prior{PRIOR_ENDING}"):
+        if path := self.ask("w", "Save the prior", f"prior{PRIOR_ENDING}", _FILES):
             self.save(path)
 
 
 def _ready(prior: Prior) -> Frame:
-    scores = ", ".join(
-        f"{prior.segments[label].name if label in prior.segments else f'id {label}'} {dice:.2f}"
-        for label, dice in prior.expected_dice.items()
-    )
     advice = " Press Run to tune on them." if prior.has_images and len(prior) > 1 and not all(prior.scores) else ""
-    return Frame(1, f"{len(prior)} examples.{f' Expected Dice: {scores}.' if scores else ''}{advice}", outcome=prior)
+    return Frame(1, prior.summary + advice, outcome=prior)
 
 
 def _add(prior: Prior | None, read_cases: Callable[[], Cases], instances: bool) -> Iterator[Frame]:

@@ -76,7 +76,10 @@ class LiveLayers(QObject):
             self._layers[role] = None, picture  # adding a layer moves the sliders, which may ask for this one again
             layer = self._add(picture, {_MARK: "live"})
         else:
-            layer.data, layer.name, layer.opacity = picture.data, picture.name, opacity
+            for name, value in (
+                {"data": picture.data, "name": picture.name} | picture.settings | {"opacity": opacity}
+            ).items():
+                setattr(layer, name, value)
         self._layers[role] = layer, picture
 
     def keep(self, picture: Picture) -> None:

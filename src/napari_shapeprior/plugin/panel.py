@@ -3,19 +3,34 @@
 import html
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from magicgui import widgets
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QIcon
-from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QProgressBar, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFormLayout,
+    QHBoxLayout,
+    QHeaderView,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QTreeWidget,
+    QVBoxLayout,
+    QWidget,
+)
 from superqt import QCollapsible
 
 from ..model.errors import InputError
 from ..model.transform import Transform
+from . import keys
 from .live import LiveLayers, Picture, is_live
 from .runner import Runner
+from .warm_up import warm_up
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +46,24 @@ class Frame:
 
 
 Job = Callable[[], Iterator[Frame]]
+
+
+def is_a(kind: Any) -> Callable[[Any], bool]:
+    return lambda layer: isinstance(layer, kind)
+
+
+def table(headings: list[str], tooltip: str) -> QTreeWidget:
+    """A list with columns, the first of which takes the spare width."""
+    view = QTreeWidget()
+    view.setHeaderLabels(headings)
+    view.setToolTip(tooltip)
+    view.setRootIsDecorated(False)
+    view.setUniformRowHeights(True)
+    if (header := view.header()) is not None:
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+    return view
 
 
 def _form(controls: Sequence[Any]) -> QWidget:
@@ -54,19 +87,28 @@ class Panel(QWidget):
         self._inputs: list[Any] = []
         self._listening = self._started = False
         self._hint = ""
-        self.run_button = self.button("Run", "", lambda: self.attempt(self._checked_job))
-        self.stop_button = self.button("Stop", "End the run and discard what it has found.", self.stop)
+        self.run_button = self.button("Run", "", self.run)
+        self.stop_button = self.button("Stop", f"End the run. Key: {keys.DISCARD}.", self.stop)
         self.progress, self.status = QProgressBar(), QLabel()
         self.status.setTextFormat(Qt.TextFormat.PlainText)
         self.status.setWordWrap(True)
+        self.status.setSizePolicy(
+            QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum
+        )  # a long path must not widen the dock
         self.runner = Runner(self)
         self.runner.advanced.connect(self.draw)
-        self.runner.succeeded.connect(self._succeed)
-        self.runner.failed.connect(self._fail)
+        self.runner.succeeded.connect(self.succeed)
+        self.runner.failed.connect(self.fail)
 
     def job(self) -> Job:
         """Read the form and the layers now; the job that is returned runs in the worker."""
         raise NotImplementedError
+
+    def run(self) -> None:
+        self.attempt(self._checked_job)
+
+    def key_actions(self) -> dict[str, QPushButton]:
+        return {keys.RUN: self.run_button, keys.DISCARD: self.stop_button}
 
     def _checked_job(self) -> Job:
         if problem := self.missing():
@@ -96,8 +138,14 @@ class Panel(QWidget):
     def button(self, text: str, tooltip: str, action: Callable[[], None]) -> QPushButton:
         button = QPushButton(text)
         button.setToolTip(tooltip)
+        button.clicked.connect(lambda: keys.claim(self))
         button.clicked.connect(lambda: action())
         return button
+
+    def ask(self, mode: str, title: str, start: str | None = None, kinds: str | None = None) -> Path | None:
+        """A file to read ("r") or write ("w"), or a folder ("d"). The dialog asks before it lets one be replaced."""
+        answer = widgets.show_file_dialog(mode, title, start, kinds, self)
+        return Path(str(answer)) if answer else None
 
     def lay_out(self, main: list[Any], rare: Sequence[Any] = (), rows: Sequence[Sequence[QWidget]] = ()) -> None:
         layout = QVBoxLayout(self)
@@ -114,6 +162,7 @@ class Panel(QWidget):
         layout.addWidget(self.status)
         layout.addStretch()
         self.listen(True)
+        warm_up()
 
     def listen(self, wanted: bool) -> None:
         """Follow the viewer, or let go of it."""
@@ -122,7 +171,10 @@ class Panel(QWidget):
             for event, callback in self.subscriptions():
                 (event.connect if wanted else event.disconnect)(callback)
         if wanted:
+            keys.claim(self)
             self._on_layers_changed()
+        else:
+            keys.release(self)
 
     def subscriptions(self) -> list[tuple[Any, Callable[..., None]]]:
         events = self.viewer.layers.events
@@ -132,25 +184,31 @@ class Panel(QWidget):
         # Removing the dock sends no close event: it only takes the parent away.
         if event is not None and event.type() == QEvent.Type.ParentChange:
             if self.parent() is None:
-                self.stop()
-                self.live.remove_retired()
+                self.leave()
             self.listen(self.parent() is not None)
         return super().event(event)
+
+    def leave(self) -> None:
+        """The dock is being closed."""
+        self.stop()
+        self.live.remove_retired()
 
     def attempt(self, prepare: Callable[[], Job]) -> None:
         try:
             job = prepare()
         except InputError as error:
-            self._fail(str(error))
+            self.fail(str(error))
         else:
             self.start(job)
 
+    def inputs(self) -> list[Any]:
+        """The layers whose removal ends a run."""
+        chosen = [c.value if isinstance(c.value, list) else [c.value] for c in self._choosers]
+        return [layer for layers in chosen for layer in layers if layer is not None]
+
     def start(self, job: Job) -> None:
         self.clear()
-        chosen = [chooser.value for chooser in self._choosers]
-        self._inputs = [
-            layer for value in chosen for layer in (value if isinstance(value, list) else [value]) if layer is not None
-        ]
+        self._inputs = self.inputs()
         self.progress.setRange(0, 0)
         self.status.setText("Starting. The first run after installing also compiles the solver.")
         self.runner.start(job)
@@ -159,7 +217,7 @@ class Panel(QWidget):
 
     def stop(self) -> None:
         if self.runner.running:
-            self._abandon("Stopped.")
+            self.abandon("Stopped.")
 
     def clear(self) -> None:
         """Forget the last run, and hide its live layers."""
@@ -173,7 +231,7 @@ class Panel(QWidget):
         for role, picture in frame.live.items():
             self.live.show(role, picture)
 
-    def _succeed(self, frame: Frame) -> None:
+    def succeed(self, frame: Frame) -> None:
         self._inputs, self._started = [], False
         self.result = frame.outcome
         for picture in frame.results:
@@ -182,12 +240,12 @@ class Panel(QWidget):
         self.live.tidy()
         self._on_layers_changed()
 
-    def _fail(self, message: str) -> None:
-        self._abandon(message) if self._started else self.status.setText(message)
+    def fail(self, message: str) -> None:
+        self.abandon(message) if self._started else self.status.setText(message)
         # napari's notification guesses whether its text is markup, and names come from the user.
         show_error(html.escape(message, quote=False) if "<" in message else message)
 
-    def _abandon(self, status: str) -> None:
+    def abandon(self, status: str) -> None:
         self.runner.cancel()
         self._inputs, self._started = [], False
         self.clear()
@@ -201,7 +259,7 @@ class Panel(QWidget):
         if event is not None and event.type != "renamed" and is_live(event.value):
             return
         if any(layer not in self.viewer.layers for layer in self._inputs):
-            self._abandon("Stopped, because one of its layers was removed.")
+            self.abandon("Stopped, because one of its layers was removed.")
         for chooser in self._choosers:
             chooser.reset_choices()
         self.preselect()
@@ -214,6 +272,6 @@ class Panel(QWidget):
             if missing or self.status.text() == self._hint:
                 self.status.setText(missing)
             self._hint = missing
-        self.run_button.setToolTip(missing or "Start the run.")
+        self.run_button.setToolTip(missing or f"Start the run. Key: {keys.RUN}.")
         self.run_button.setEnabled(not missing and not self.runner.running)
         self.stop_button.setEnabled(self.runner.running)

@@ -1,6 +1,5 @@
 """The Register widget."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,21 +10,17 @@ from ..registration.api import MODELS, SMOOTHNESS_RANGE, RegisterOptions
 from .comparison import VIEWS, Comparison
 from .grid_panel import GridPanel
 from .layers import Source, read_labels, read_layer, read_points, read_series, transform_of
-from .panel import Frame, Job
+from .panel import Frame, Job, is_a
 from .register_jobs import pair_job, series_job
 
 _JOBS = {"two images": None, "series, to one frame": "reference", "series, frame to frame": "neighbour"}
-
-
-def _is(kind: type) -> Callable[[Any], bool]:
-    return lambda layer: isinstance(layer, kind)
 
 
 class RegisterWidget(GridPanel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._pair: tuple[Source, Source] | None = None
-        choose, image, labels, points = self.layer_chooser, _is(kinds.Image), _is(kinds.Labels), _is(kinds.Points)
+        choose, image, labels, points = self.layer_chooser, is_a(kinds.Image), is_a(kinds.Labels), is_a(kinds.Points)
         self.fixed = choose("Fixed", "The image that stays still.", image)
         self.moving = choose("Moving", "The image, or the series, to bring into line.", image)
         self.model = widgets.ComboBox(

@@ -3,7 +3,6 @@
 import atexit
 import threading
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from typing import Any
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
 
-from ..model.errors import InputError
+from ..model.errors import plain_message
 
 _FRAME_MILLISECONDS = 50
 
@@ -24,15 +23,6 @@ class _Run:
     latest: deque[Any] = field(default_factory=lambda: deque(maxlen=1))
     outcome: tuple[Any, Exception | None] | None = None
     cancelled: bool = False
-
-
-def plain_message(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "There is not enough memory for this run. Crop the image, or use a coarser level."
-    traceback.print_exception(error)
-    return f"The run failed ({type(error).__name__}: {error}). The console has the details for a bug report."
 
 
 def _work(run: _Run, job: Callable[[], Iterator[Any]]) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..model.grid import bounding_region
-from ..samples import contrast_pair, occluded_structure
+from ..samples import contrast_pair, grains, movie, occluded_structure
 from .reader import LayerData
 
 
@@ -33,6 +33,14 @@ def structure_2d() -> list[LayerData]:
 
 def structure_3d() -> list[LayerData]:
     return _structure(3)
+
+
+def many_grains() -> list[LayerData]:
+    return [(grains().image, {"name": "grains"}, "image")]
+
+
+def short_movie() -> list[LayerData]:
+    return [(movie().image, {"name": "movie"}, "image")]
 
 
 def pair() -> list[LayerData]:

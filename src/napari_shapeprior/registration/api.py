@@ -1,5 +1,6 @@
 """`register` and `iter_register`: checking the input, and turning the solver's states into the user's terms."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,11 +14,13 @@ from ..model.errors import InputError
 from ..model.grid import Grid, matrix_in_3d
 from ..model.intensity import intensities, mask_on
 from ..model.layout import solver_grid, to_solver, user_grid
+from ..model.memory import check_memory
 from ..model.options import check_choice, check_range
 from ..model.scores import dice
 from ..model.transform import Deformation, Transform
-from ..model.volume import Volume, as_labels, as_volume
+from ..model.volume import Volume, as_labels, as_volume, check_size
 from .features import Picture
+from .pyramid import MOST_FITTED
 from .result import Registration, RegistrationStep
 from .settings import Settings
 from .solver import Solver, State
@@ -27,6 +30,7 @@ MODELS = "rigid", "affine", "deformable"
 DATA_TERMS = "mixture", "ssd"
 FEATURES = "local", "raw"
 SMOOTHNESS_RANGE = 0.05, 1000.0
+_BYTES_TO_FIT = 22  # for each voxel of each image, at the peak
 
 
 class RegisterOptions(TypedDict, total=False):
@@ -101,6 +105,7 @@ def iter_register(
     if max_steps is not None:
         check_range("max_steps", max_steps, 1)
     fixed, moving = as_volume(fixed, "fixed image", channel_axis), as_volume(moving, "moving image", channel_axis)
+    _check_room(fixed, moving)
     start = _start(fixed.grid, moving.grid, initial)
     points = None if landmarks is None else _paired(landmarks, fixed.grid.ndim)
     if (fixed_labels is None) != (moving_labels is None):
@@ -161,6 +166,15 @@ def iter_register(
         settled=solver.settled,
         problem=find_problem(solver.agreement, solver.overlap, folded),
     )
+
+
+def _check_room(fixed: Volume, moving: Volume) -> None:
+    needed = 0
+    for image in fixed, moving:
+        channels = math.prod(image.data.shape[image.grid.ndim :])
+        check_size(image.grid.shape, channels)
+        needed += 10 * channels * image.grid.size + _BYTES_TO_FIT * min(image.grid.size, MOST_FITTED)
+    check_memory(needed, "The registration")
 
 
 def _start(fixed: Grid, moving: Grid, initial: Transform | ArrayLike | None) -> Transform:

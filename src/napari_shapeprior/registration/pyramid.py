@@ -10,7 +10,7 @@ from ..kernels.sampling import move_positions, sample
 from .features import Feature, Picture
 from .mapping import Mapping
 
-_MOST_VOXELS = 2**26  # a larger fixed image is fitted at a coarser level
+MOST_FITTED = 2**26  # a larger fixed image is fitted at a coarser level
 _COARSEST_SIDE = 50
 _PROBES = 8000
 _NEGLIGIBLE = 0.003  # a misfit, as a share of the variance of brightness
@@ -124,7 +124,7 @@ def pyramid(fixed: Picture, moving: Picture) -> list[Level]:
     spacing, levels = max(fixed.grid.finest, moving.grid.finest / 2), []
     while True:
         grid = fixed.grid.coarsened(spacing)
-        if grid.size <= _MOST_VOXELS:
+        if grid.size <= MOST_FITTED:
             fixed, moving = fixed.resized(grid), moving.resized(moving.grid.coarsened(spacing))
             levels.append(Level(fixed, moving))
             if min(max(grid.shape), 2 * max(moving.grid.shape)) < _COARSEST_SIDE:

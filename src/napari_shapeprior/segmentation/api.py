@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
+from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import Grid
 from ..model.options import check_range
@@ -101,10 +102,15 @@ def finish(
     exclude: Any = None,
     problem: str | None = None,
     likeness: float | None = None,
+    marks: tuple[Array, Array, Array] | None = None,
 ) -> Segmentation:
     """The last step as a result on `grid` that obeys the marks."""
     found = Segmentation(
-        **vars(replace(step, progress=1.0)), labels=step.labels_on(grid), problem=problem, likeness=likeness
+        **vars(replace(step, progress=1.0)),
+        labels=step.labels_on(grid),
+        problem=problem,
+        likeness=likeness,
+        marks=marks,
     )
     found = correct(found, include=include, exclude=exclude)
     if problem or any((outline.contour.phi < 0).any() for outline in found.outlines.values()):

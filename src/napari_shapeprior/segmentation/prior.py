@@ -75,6 +75,13 @@ class Prior:
             found |= {n for n, dice in scores.items() if len(scores) > 3 and dice < usual - max(4 * deviation, 0.25)}
         return sorted(found)
 
+    @property
+    def summary(self) -> str:
+        """The number of examples and the Dice to expect, in words."""
+        names = {label: self.segments[label].name if label in self.segments else f"id {label}" for label in self.ids}
+        scores = ", ".join(f"{names[label]} {dice:.2f}" for label, dice in self.expected_dice.items())
+        return f"{len(self)} example{'s' * (len(self) > 1)}." + (f" Expected Dice: {scores}." if scores else "")
+
     def with_examples(self, labels: Sequence[Any], **options: "Unpack[LearnOptions]") -> Self:
         """A prior with more examples, given as for `learn`. It is quick because the tuning is kept."""
         examples, names, segments = gather(labels, like=self.shapes.examples[0], first_number=len(self) + 1, **options)

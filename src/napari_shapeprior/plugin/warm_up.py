@@ -1,0 +1,21 @@
+"""Compiling or loading the kernels while the user is still choosing layers."""
+
+import threading
+from functools import cache
+
+from ..registration.api import register
+from ..samples import occluded_structure
+from ..segmentation.api import segment
+from ..segmentation.prior import learn
+
+
+def _run_both_jobs() -> None:
+    sample = occluded_structure(examples=2)
+    found = segment(sample.image, learn(sample.examples), box=sample.box)
+    if threading.main_thread().is_alive():
+        register(sample.image[::2, ::2], found.labels.data[::2, ::2])
+
+
+@cache
+def warm_up() -> None:
+    threading.Thread(target=_run_both_jobs, name="shapeprior warm-up", daemon=True).start()

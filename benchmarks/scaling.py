@@ -1,30 +1,15 @@
 """Time and peak memory of a registration against its size: python benchmarks/scaling.py"""
 
-import math
 import time
 import timeit
 import tracemalloc
 
 import numpy as np
+from inputs import textured_pair
 
 import napari_shapeprior as sp
-from napari_shapeprior.kernels.filters import resize
-from napari_shapeprior.model.transform import Deformation
 
 SHAPES = [(side,) * 3 for side in (64, 128, 256, 384)] + [(side,) * 2 for side in (256, 1024, 4096, 8192)]
-
-
-def textured_pair(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Texture at every scale, with no flat border to trim, and its copy under an uneven warp."""
-    rng, grid = np.random.default_rng(0), sp.Grid.regular(shape)
-    image = np.zeros(grid.shape_3d, "f4")
-    for cell in 2 ** np.arange(1, int(math.log2(shape[0])) - 1):
-        image += resize(rng.standard_normal([-(-size // cell) for size in grid.shape_3d], "f4"), grid.shape_3d)
-    image = (255 * (image - image.min()) / np.ptp(image)).astype("u1").reshape(shape)
-    nodes = grid.resized([size // 8 for size in shape])
-    field = np.zeros((3, *nodes.shape_3d), "f4")
-    field[-len(shape) :] = rng.uniform(-0.3, 0.3, field[-len(shape) :].shape)
-    return sp.Transform(grid, grid, (Deformation(nodes, field),)).apply(image).data, image
 
 
 def measure(pair: tuple[np.ndarray, np.ndarray], smoothness: float | None) -> str:

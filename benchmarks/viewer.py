@@ -1,30 +1,47 @@
-"""How the window behaves during a run: xvfb-run -a python benchmarks/viewer.py
+"""How the window behaves during a run: xvfb-run -a -s "-screen 0 1600x1000x24" python benchmarks/viewer.py
 
 Set NUMBA_CACHE_DIR to an empty folder to see the first run after installing.
 """
 
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import napari
 import numpy as np
+from inputs import structure, textured_pair
 from qtpy.QtCore import QEventLoop, Qt, QTimer
-from scaling import textured_pair
 
 import napari_shapeprior as sp
+from napari_shapeprior.plugin.shelf import shelf
 
 PLUGIN = "napari-shapeprior"
+VOLUME, PLANE = (300, 512, 512), (2048, 2048)
 
 
-def watch(name: str, widget: Any, stop_after: float | None = None) -> None:
+@dataclass(frozen=True)
+class Watched:
+    seconds: float
+    first_frame: float
+    frames: int
+    longest_stall: float
+
+
+def pause(milliseconds: int) -> None:
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec()
+
+
+def watch(widget: Any, start: Callable[[], None] | None = None) -> Watched:
+    """From the click until the run has ended. A stall is a gap between two ticks of a 5 ms timer."""
     ticks, frames, loop = [], [], QEventLoop()
 
     def tick() -> None:
         ticks.append(time.perf_counter())
-        if stop_after is not None and ticks[-1] - ticks[0] > stop_after:
-            widget.stop_button.click()
         if not widget.runner.running:
-            ticks.append(time.perf_counter())
             loop.quit()
 
     def count(frame: Any) -> None:
@@ -34,45 +51,54 @@ def watch(name: str, widget: Any, stop_after: float | None = None) -> None:
     timer = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer, timeout=tick)
     timer.start()
     ticks.append(time.perf_counter())
-    widget.run_button.click()
+    (start or widget.run_button.click)()
     loop.exec()
     timer.stop()
     widget.runner.advanced.disconnect(count)
-    first = f"{frames[0] - ticks[0]:.2f}" if frames else "–"
-    total = f"{ticks[-1] - ticks[0]:.2f}" if stop_after is None else f"{ticks[-1] - ticks[-2]:.2f} to stop"
-    print(f"| {name} | {total} | {first} | {len(frames)} | {np.diff(ticks).max():.2f} |", flush=True)
+    return Watched(ticks[-1] - ticks[0], (frames or ticks[-1:])[0] - ticks[0], len(frames), np.diff(ticks).max())
+
+
+def compare(name: str, widget: Any, in_python: Callable[[], object], start: Callable[[], None] | None = None) -> None:
+    """The first run, which makes the live layers, and then the median of three more."""
+    alone, runs = [], []
+    for _ in range(4):
+        pause(1200)
+        runs.append(watch(widget, start))
+        began = time.perf_counter()
+        in_python()
+        alone.append(time.perf_counter() - began)
+    for turn, run in ("first", runs[0]), ("again", sorted(runs[1:], key=lambda run: run.seconds)[1]):
+        rate = max(run.frames - 1, 0) / max(run.seconds - run.first_frame, 1e-3)
+        cells = run.seconds, np.median(alone[1:]), run.first_frame, rate, run.longest_stall
+        print(f"| {name}, {turn} |", *(f"{cell:.2f} |" for cell in cells), flush=True)
+
+
+def fresh_widget(viewer: Any, title: str) -> Any:
+    for widget in list(viewer.window.dock_widgets.values()):
+        viewer.window.remove_dock_widget(widget)
+    viewer.layers.clear()
+    return viewer.window.add_plugin_dock_widget(PLUGIN, title)[1]
 
 
 def main() -> None:
     viewer = napari.Viewer()
-    print("| Run | Seconds | First frame | Frames | Longest stall |\n| --- | --- | --- | --- | --- |")
-    segment = viewer.window.add_plugin_dock_widget(PLUGIN, "Segment with shape prior")[1]
-    for sample in "structure_2d", "structure_3d":
-        viewer.layers.clear()
-        viewer.open_sample(PLUGIN, sample)
-        settle()
-        for turn in "first", "again":
-            watch(f"Segment, {sample[-2:].upper()} sample, {turn}", segment)
-    register = viewer.window.add_plugin_dock_widget(PLUGIN, "Register")[1]
-    for shape in (512, 512), (160, 192, 160):
-        viewer.layers.clear()
-        pair = textured_pair(shape)
+    viewer.window.resize(1280, 768)
+    print("| Run | Seconds | In Python | First frame | Frames a second | Longest stall |\n" + "| --- " * 6 + "|")
+    for shape in VOLUME, PLANE:
+        image, _, box, examples = structure(shape)
+        widget = fresh_widget(viewer, "Segment with shape prior")
+        shelf.put(prior := sp.learn(examples))
+        viewer.add_image(image)
+        corners = np.array([[side.start, side.stop - 1] for side in box]).T
+        viewer.add_shapes([corners], shape_type="line")
+        mask = sp.Volume.from_array(np.ones(corners[1] - corners[0] + 1, bool), origin=corners[0])
+        compare(f"Segment, {shape}", widget, partial(sp.segment, image, prior, box=mask))
+    for shape in VOLUME, PLANE:
+        widget, pair = fresh_widget(viewer, "Register"), textured_pair(shape)
         for image in pair:
             viewer.add_image(image)
-        settle()
-        for turn in "first", "again":
-            watch(f"Register, {shape}, {turn}", register)
-        began = time.perf_counter()
-        sp.register(*pair)
-        print(f"| The same from Python | {time.perf_counter() - began:.2f} | | | |")
-    watch("The same, stopped", register, stop_after=0.6)
+        compare(f"Register, {shape}", widget, partial(sp.register, *pair))
     viewer.close()
-
-
-def settle() -> None:
-    loop = QEventLoop()
-    QTimer.singleShot(700, loop.quit)
-    loop.exec()
 
 
 if __name__ == "__main__":

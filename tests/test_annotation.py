@@ -47,6 +47,19 @@ def test_reopening_changes_no_voxel(shape):
     np.testing.assert_array_equal(sp.reopen(image, labels, ids=[7]).labels.data, labels * (labels == 7))
 
 
+@pytest.mark.parametrize("radius", [6, 17, 70])
+def test_one_click_finds_a_clear_object_of_any_size(radius):
+    truth = ellipse((200, 200), (radius, 1.1 * radius))
+    assert overlap(sp.outline(noisy(truth), include=[100, 100]).labels, truth) > 0.95
+
+
+@pytest.mark.parametrize("where", [np.s_[5], np.s_[5, 3:9], np.s_[5, 6, 7], np.s_[:]])
+def test_thin_and_full_labels_reopen_as_they_are(where):
+    labels = np.zeros((12, 14, 16), "u1")
+    labels[where] = 1
+    np.testing.assert_array_equal(sp.reopen(noisy(labels), labels).labels.data, labels)
+
+
 def test_an_edit_spares_other_objects_and_what_was_painted_meanwhile():
     labels = ellipse((60, 60), (12, 12)).astype("u1")
     labels[20:40, 42:50] = 2

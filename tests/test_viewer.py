@@ -1,16 +1,14 @@
 """The widgets in a real viewer."""
 
-import os
-import sys
 import threading
 
 import dask.array as da
 import numpy as np
 import pytest
+from hands import PLUGIN, dock, names, same_place, shown
 from napari.utils.notifications import notification_manager
-from npe2 import PluginManifest
 from phantoms import ellipse, overlap, phantom
-from qtpy.QtCore import Qt, QThreadPool, QTimer
+from qtpy.QtCore import QTimer
 from test_learning import case
 
 import napari_shapeprior as sp
@@ -19,30 +17,7 @@ from napari_shapeprior.plugin.layers import transform_of
 from napari_shapeprior.plugin.shelf import shelf
 from napari_shapeprior.samples import occluded_structure
 
-PLUGIN = "napari-shapeprior"
 SEGMENT, REGISTER, APPLY = "Segment with shape prior", "Register", "Apply transform"
-pytestmark = pytest.mark.skipif(sys.platform == "linux" and not os.environ.get("DISPLAY"), reason="needs a display")
-
-
-@pytest.fixture
-def viewer(make_napari_viewer, npe2pm):
-    npe2pm.register(PluginManifest.from_distribution(PLUGIN))
-    viewer = make_napari_viewer(show=True)
-    yield viewer
-    for widget in list(viewer.window.dock_widgets.values()):
-        viewer.window.remove_dock_widget(widget)
-    assert QThreadPool.globalInstance().waitForDone(120_000)
-
-
-@pytest.fixture
-def run(qtbot):
-    def click_and_wait(widget):
-        assert widget.run_button.isEnabled(), widget.status.text()
-        qtbot.mouseClick(widget.run_button, Qt.MouseButton.LeftButton)
-        qtbot.waitUntil(lambda: not widget.runner.running, timeout=120_000)
-        return widget.result
-
-    return click_and_wait
 
 
 @pytest.fixture
@@ -59,23 +34,6 @@ def gate(monkeypatch):
     monkeypatch.setattr(register_jobs, "iter_register", held)
     yield opened
     opened.set()
-
-
-def dock(viewer, name):
-    return viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
-
-
-def names(viewer):
-    return [layer.name for layer in viewer.layers]
-
-
-def shown(viewer):
-    return [layer.name for layer in viewer.layers if layer.visible and layer.opacity]
-
-
-def same_place(a, b):
-    corners = [np.zeros(a.ndim), *(9 * np.eye(a.ndim))]
-    return a.units == b.units and all(np.allclose(a.data_to_world(c), b.data_to_world(c)) for c in corners)
 
 
 def start_held(viewer, qtbot):

@@ -10,9 +10,8 @@ from ..kernels.filters import resize
 from ..kernels.jit import Array
 from ..kernels.levelset import CLEARANCE, redistance
 from ..kernels.pool import run_each
-from ..kernels.sampling import warp
 from ..model.errors import InputError
-from ..model.grid import Region, bounding_region, is_empty
+from ..model.grid import Grid, Region, bounding_region, is_empty
 from ..model.regions import label_regions
 from ..model.transform import Transform
 from ..model.volume import Volume, as_labels, as_volume
@@ -51,10 +50,17 @@ def reopen(
     return finish(step, image.grid)
 
 
+def pasted(mask: Array, part: Grid, grid: Grid) -> Array:
+    """A mask on `part`, which is a block of the voxels of `grid`, as float32 on all of that."""
+    out = np.zeros(grid.shape, np.float32)
+    out[grid.region_around(part.corners)] = mask
+    return out
+
+
 def _outline_of(canvas: Canvas, mask: Array, region: Region) -> Outline:
     box, spanned = canvas.grid.cropped(region), canvas.grid.spanned
     grid = canvas.clipped(box, margins(box, 0.1, spanned) + 4).padded(CLEARANCE * spanned)
-    share = warp(mask[None], grid.index_map(box), grid.shape, fill=0)[0]
+    share = pasted(mask, box, grid)
     coarse = grid.within(_DISTANCE_VOXELS)
     phi = resize(signed_distance(resize(share, coarse.shape), coarse), grid.shape) * np.float32(
         coarse.finest / grid.finest

@@ -10,7 +10,6 @@ from scipy import ndimage
 from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import CLEARANCE, redistance
-from ..kernels.sampling import warp
 from ..model.errors import InputError
 from ..model.grid import Grid
 from ..model.volume import Volume, as_volume
@@ -23,7 +22,7 @@ from ..segmentation.distance import margins, signed_distance
 from ..segmentation.marks import marked_voxels
 from ..segmentation.result import Outline, Segmentation, SegmentationStep
 from .carrying import iter_carry
-from .editing import reopen
+from .editing import pasted, reopen
 from .guesses import Guesser
 
 _GUESS_VOXELS = {2: 110**2, 3: 40**3}
@@ -91,7 +90,7 @@ def iter_outline(
 
 
 def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iterator[SegmentationStep]:
-    image, axis = canvas.image, int(np.argmin(drawn.spanned))
+    image, axis = canvas.image, int(np.argmax(drawn.spacing * ~drawn.spanned))
     index = round(canvas.grid.to_index(drawn.origin)[axis])
     plane = image.cropped((slice(None),) * axis + (slice(index, index + 1),) + (slice(None),) * (2 - axis))
     prompt: dict[str, Any] = {kind: Volume(mask, drawn)}
@@ -114,7 +113,7 @@ def _window(canvas: Canvas, drawn: Grid, margin: Array) -> tuple[Picture, Pictur
 
 
 def _share(mask: Array, drawn: Grid, fine: Grid, coarse: Grid) -> Array:
-    return resize(warp(mask[None], fine.index_map(drawn), fine.shape, fill=0)[0], coarse.shape)
+    return resize(pasted(mask, drawn, fine), coarse.shape)
 
 
 def _guess(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> tuple[Picture, Picture, Array, Array]:
@@ -138,9 +137,9 @@ def _guess(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> tuple[Picture
         fine, coarse = _window(canvas, drawn, np.ceil(factor * reach / drawn.spacing) * spanned)
         seeds, known = _share(mask, drawn, fine.grid, coarse.grid) > 0, ~np.isnan(coarse.values[0])
         frame = known & ~ndimage.binary_erosion(known, axes=tuple(np.flatnonzero(spanned).tolist()))
-        if (best := Guesser(coarse).around(seeds, frame)) is not None:
+        if (best := (guesser := Guesser(coarse)).around(seeds, frame)) is not None:
             guesses.append((best[0], fine, coarse, best[1] | seeds, known))
-            if 30 < best[1].sum() < 0.15 * known.sum():
+            if best[0] > guesser.chance and 30 < best[1].sum() < 0.15 * known.sum():
                 break
     if not guesses:
         raise InputError("No object stands out there. Draw a box or a lasso around it.")

@@ -21,6 +21,7 @@ class Guesser:
         self._values = blur(picture.values, 1 / picture.grid.voxel, least=0.5)
         self._edges = np.sqrt(np.nan_to_num(edge_strength(self._values, picture.grid.voxel)))
         self._known = ~np.isnan(self._values[0])
+        self.chance = float(np.median(self._edges[self._known])) if self._known.any() else 0  # the merit of mere noise
         self._ndim = int(picture.grid.spanned.sum())
         self._cross = ndimage.generate_binary_structure(self._ndim, 1).reshape(-1, 3, 3)
 

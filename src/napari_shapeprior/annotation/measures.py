@@ -85,6 +85,7 @@ def surface(labels: Any) -> Surface:
 def _mesh(mask: Array, grid: Grid) -> tuple[Array, Array]:
     mask = np.pad(mask, 3)
     soft = smooth(mask, (0.8,) * 3)
+    soft = 2 * soft - smooth(soft, (0.8,) * 3)  # smoothing alone would shrink small structures
     index, faces, _, _ = marching_cubes(np.where(mask, soft.clip(0.55), soft.clip(None, 0.45)), 0.5)
     # Faces point outwards in the space of the vertices, whichever way the grid turns.
     return grid.to_physical(index - 3), faces[:, ::-1] if np.linalg.det(grid.affine) > 0 else faces

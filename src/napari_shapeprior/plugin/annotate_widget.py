@@ -43,11 +43,11 @@ class AnnotateWidget(LoopPanel):
         self.kind = widgets.ComboBox(
             label="Outline",
             choices=[STRUCTURE, ALIKE],
-            tooltip="A structure takes the Labels layer's selected id. Many alike take the shapes of those in the layer.",
+            tooltip="A structure gets the Labels layer's selected id. Many alike learn from the objects in it.",
         )
         self.seeds = choose(
             "Seeds",
-            "For Run: a Shapes layer with a box, Points in the objects, or rough Labels. With none, Run uses the prior.",
+            "For Run: a box in Shapes, Points in the objects, or rough Labels. With none, Run uses the prior.",
             is_a(kinds.Shapes | kinds.Points | kinds.Labels),
         )
         self.one_slice = widgets.CheckBox(text="This slice only", tooltip="For a movie, or to label every few slices.")
@@ -160,7 +160,7 @@ class AnnotateWidget(LoopPanel):
         if layer is None:
             if (prior := self._prior(space.image)) is None:
                 raise InputError(
-                    "The prior's examples are of another kind than this image. Check This slice only, or draw with a tool."
+                    "The prior's examples are of another kind. Check This slice only, or draw with a tool."
                 )
             return partial(proposals.all_structures, space, prior)
         if layer == space.labels_layer:

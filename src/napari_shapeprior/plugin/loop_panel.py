@@ -111,7 +111,9 @@ class LoopPanel(Panel):
         path = path[:, -image.ndim :]
         look = {"vector_style": "line", "edge_color": "yellow", "opacity": 1, "units": image.units}
         lines = np.stack([path[:-1], np.diff(path, axis=0)], 1)
-        self.live.show("stroke", Picture("vectors", "stroke", lines, look, {"edge_width": 2 / self.viewer.camera.zoom}))
+        self.live.show(
+            "stroke", Picture("vectors", "stroke", lines, look, {"edge_width": 2 / self.viewer.scene.camera.zoom})
+        )
 
     def _on_stroke(self, stroke: Stroke) -> None:
         self.live.retire("stroke", tidy=False)

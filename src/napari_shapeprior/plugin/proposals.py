@@ -128,9 +128,14 @@ def shapes_among(space: Workspace, labels: Volume) -> Prior | None:
 def many_alike(
     space: Workspace, shapes: Prior, seeds: Any, all_labels: Volume, earlier: Proposal | None
 ) -> Iterator[Frame]:
-    offset = earlier.offset if earlier else max(_used_ids(all_labels) | {0})
+    taken = max(_used_ids(all_labels) | {0})
     steps = iter_segment_instances(space.image, shapes, seeds, earlier=earlier.found if earlier else None)
-    yield from _stream(space, steps, partial(Proposal, space, offset=offset, alike=shapes))
+
+    def proposal(found: Segmentation) -> Proposal:
+        """Rough labels keep their ids if those are free."""
+        return Proposal(space, found, max(taken + 1 - min(found.outlines), 0), alike=shapes)
+
+    yield from _stream(space, steps, proposal)
 
 
 def reopened(space: Workspace, labels: Volume, ids: list[int] | None, marks: dict[str, Any]) -> Iterator[Frame]:

@@ -34,7 +34,7 @@ def follow_drag(
     viewer: Any, event: Any, tool: str, moved: Callable[[Stroke], None], ended: Callable[[Stroke], None]
 ) -> Iterator[None]:
     """One of napari's drag callbacks. It leaves the mouse to a layer with a tool of its own, such as the brush."""
-    active, camera = viewer.layers.selection.active, viewer.camera
+    active, camera = viewer.layers.selection.active, viewer.scene.camera
     if tool == PAN or viewer.dims.ndisplay != 2 or (active is not None and active.mode != "pan_zoom"):
         return
     points, pressed, button = [np.array(event.position)], np.array(event.pos), event.button
@@ -70,7 +70,8 @@ def enclosed(index: Array, grid: Grid) -> Volume:
     if (high <= low).any() or (high - low)[plane].min() < 2:
         raise InputError("That encloses nothing of the image. Draw around the object.")
     mask = np.zeros((high - low)[plane], np.uint8)
-    mask[polygon(*(index - low)[:, plane].T, mask.shape)] = 1
+    rows, columns = (index - low)[:, plane].T
+    mask[polygon(rows, columns, mask.shape)] = 1
     mask = np.broadcast_to(np.expand_dims(mask, tuple(set(range(grid.ndim)) - set(plane))), high - low)
     return Volume(mask, grid.cropped(tuple(map(slice, low, high))))
 

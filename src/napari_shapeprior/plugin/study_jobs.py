@@ -16,6 +16,7 @@ from ..model.grid import bounding_region
 from ..model.volume import Volume
 from ..segmentation.prior import Prior, iter_tuned
 from ..study.batch import run_case, unaided_task
+from ..study.records import Record
 from ..study.report import write_report
 from ..study.store import NOTES, Study
 from .panel import Frame
@@ -37,16 +38,13 @@ class Case:
 @dataclass(eq=False)
 class Listing:
     states: dict[str, str] = field(default_factory=dict)
-    confidences: dict[str, float | None] = field(default_factory=dict)
+    records: dict[str, Record] = field(default_factory=dict)
 
     def refresh(self, study: Study, name: str) -> None:
-        self.confidences[name], self.states[name] = study.record(name).confidence, study.state(name)
+        self.records[name], self.states[name] = study.record(name), study.state(name)
 
     def names(self, by_doubt: bool) -> list[str]:
-        def doubt(name: str) -> float:
-            return 2 if (confidence := self.confidences[name]) is None else confidence
-
-        return sorted(self.states, key=doubt) if by_doubt else list(self.states)
+        return sorted(self.states, key=lambda name: self.records[name].rank) if by_doubt else list(self.states)
 
 
 class Desk:
@@ -91,8 +89,15 @@ class Desk:
             self.listing.refresh(self.study, name)
 
     def load(self, name: str, news: str = "") -> Iterator[Frame]:
+        """The outcome is the `Case` or, so that a bad one can be stepped past, the desk itself."""
         yield Frame(0, f"Opening {name}.")
-        self.current = name  # a case that cannot be opened can still be stepped past
+        self.current = name
+        try:
+            yield self._loaded(name, news)
+        except InputError as error:
+            yield Frame(1, f"{news} {error}".strip(), outcome=self)
+
+    def _loaded(self, name: str, news: str) -> Frame:
         image = self.study.image(name)
         self._compute(name)
         version, saved, record = self.study.version(name), self.study.labels(name), self.study.record(name)
@@ -107,7 +112,7 @@ class Desk:
         doubt = (
             record.error or (record.problem and state == "proposed" and f"Do not trust this: {record.problem}") or ""
         )
-        yield Frame(
+        return Frame(
             1, f"{news} {name} is {state}. {doubt}".strip(), outcome=Case(self, name, image, labels, version, centre)
         )
 

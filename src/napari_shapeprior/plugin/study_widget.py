@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from magicgui import widgets
+from magicgui.types import FileDialogMode
 from qtpy.QtWidgets import QTreeWidgetItem
 
 from ..model.errors import InputError
@@ -32,10 +33,12 @@ class StudyWidget(LoopPanel):
         self._layers: list[Any] = []  # the image's, and then the labels
         self._shelved = shelf.prior
         self.images = widgets.FileEdit(
-            mode="d", label="Images", tooltip="A folder of cases. Leave it empty to resume a study."
+            mode=FileDialogMode.EXISTING_DIRECTORY,
+            label="Images",
+            tooltip="A folder of cases. Leave it empty to resume a study.",
         )
         self.results = widgets.FileEdit(
-            mode="d",
+            mode=FileDialogMode.EXISTING_DIRECTORY,
             label="Results",
             tooltip="Where labels are saved, or a batch's output. By default, labels in the images' folder.",
         )
@@ -50,7 +53,12 @@ class StudyWidget(LoopPanel):
         self.run_button.setText("Run all")
         self.ahead = Runner(self)
         self.ahead.succeeded.connect(lambda frame: self.finished(frame.outcome))
-        rows = [[self.open_button], [self.table], list(self.tools.values()), [self.undo_button, self.discard_button]]
+        rows: list[list[Any]] = [
+            [self.open_button],
+            [self.table],
+            list(self.tools.values()),
+            [self.undo_button, self.discard_button],
+        ]
         self.lay_out(
             [self.images, self.results, self.order, self.teaching],
             rows=[*rows, [self.previous_button, self.accept_button, self.next_button]],
@@ -95,7 +103,7 @@ class StudyWidget(LoopPanel):
         assert self.desk is not None
         self._keep_edits()
         self.ahead.cancel()
-        return partial(self.desk.run_all, self.case and self.case.name)
+        return partial(self.desk.run_all, self.desk.current)
 
     def _names(self) -> list[str]:
         return [] if self.desk is None else self.desk.listing.names(self.order.value == _BY_DOUBT)
@@ -142,11 +150,13 @@ class StudyWidget(LoopPanel):
             self._leave_case()
 
     def _leave_case(self) -> None:
+        """Unless its edits cannot be saved."""
         try:
             self._keep_edits()
         except InputError as error:
             self.fail(str(error))
-        self._layers, self.case = [], None
+        else:
+            self._layers, self.case = [], None
 
     def leave(self) -> None:
         self.stop()
@@ -176,20 +186,24 @@ class StudyWidget(LoopPanel):
         self.update_buttons()
 
     def finished(self, outcome: Any) -> None:
-        if isinstance(outcome, Case):
-            self._keep_edits()  # whatever was painted while it loaded
-            self.desk = outcome.desk
-            self._show_case(outcome)
+        if isinstance(outcome, Case | Desk):
+            old = self._layers
+            self._leave_case()
+            if self._layers:
+                return
+            for layer in old:
+                if layer in self.viewer.layers:
+                    self.viewer.layers.remove(layer)
+            self.desk = outcome.desk if isinstance(outcome, Case) else outcome
+            if isinstance(outcome, Case):
+                self._show_case(outcome)
             self.ahead.start(partial(self.desk.work_ahead, self._after(1, open_only=True)))
         if self.desk is not None and shelf.prior is not self.desk.prior and self.desk.descends_from(shelf.prior):
             shelf.put(self.desk.prior)
         self._list()
 
     def _show_case(self, case: Case) -> None:
-        old, self._layers, self.case = self._layers, [], case
-        for layer in old:
-            if layer in self.viewer.layers:
-                self.viewer.layers.remove(layer)
+        self.case = case
         for data, options, _ in as_layers(case.image, case.name, labels=False):
             added = self.viewer.add_image(data, **options)
             self._layers += added if isinstance(added, list) else [added]
@@ -208,7 +222,7 @@ class StudyWidget(LoopPanel):
         self.table.clear()
         listing, current = (self.desk.listing, self.desk.current) if self.desk else (Listing(), None)
         for name in self._names():
-            confidence = listing.confidences[name]
+            confidence = listing.records[name].confidence
             item = QTreeWidgetItem([name, listing.states[name], "" if confidence is None else f"{confidence:.2f}"])
             self.table.addTopLevelItem(item)
             if name == current:

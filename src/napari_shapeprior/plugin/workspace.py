@@ -105,7 +105,7 @@ class Workspace:
         grid, frame = self.image.grid, frame_index(self.image_layer, self.position)
         points = read_points(layer, grid)
         index = np.floor(grid.to_index(points) + 0.5)
-        here = ((index >= 0) & (index < grid.shape)).all(1)
+        here: Any = ((index >= 0) & (index < grid.shape)).all(1)
         if frame and layer.ndim > 3:
             here &= [frame_index(self.image_layer, layer.data_to_world(point)) == frame for point in layer.data]
         if not here.any():

@@ -35,6 +35,11 @@ class Record:
     rows: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None
 
+    @property
+    def rank(self) -> float:
+        """For review: failures come first, then the least confident, and cases without a result last."""
+        return -1 if self.error else 2 if self.confidence is None else self.confidence
+
 
 def _files(path: Path) -> list[Path]:
     """With the data that a header keeps beside it, or all within a folder."""

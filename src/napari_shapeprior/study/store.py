@@ -169,12 +169,7 @@ class Study:
 
     def least_confident_first(self) -> list[str]:
         """Cases that failed come before all others, and those without a result last."""
-
-        def doubt(name: str) -> float:
-            record = self.record(name)
-            return -1 if record.error else 2 if record.confidence is None else record.confidence
-
-        return sorted(self.names, key=doubt)
+        return sorted(self.names, key=lambda name: self.record(name).rank)
 
     @contextmanager
     def _drafts(self, items: Mapping[str, Any]) -> Iterator[dict[str, Path]]:

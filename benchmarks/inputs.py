@@ -19,12 +19,8 @@ def structure(shape: tuple[int, ...], seed: int = 0) -> tuple[np.ndarray, np.nda
         return resize(array.reshape((1, *array.shape)[-3:]), (1, *shape)[-3:]).reshape(shape)
 
     image = 1000 * enlarged(sample.image) + 40 * np.random.default_rng(seed).standard_normal(shape, np.float32)
-    return (
-        image.astype(np.int16),
-        (enlarged(sample.truth) > 0.5).view(np.uint8),
-        bounding_region(enlarged(sample.box) > 0.5),
-        sample.examples,
-    )
+    box = bounding_region(enlarged(sample.box) > 0.5)
+    return image.astype(np.int16), (enlarged(sample.truth) > 0.5).view(np.uint8), box, sample.examples
 
 
 def textured_pair(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

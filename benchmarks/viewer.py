@@ -4,6 +4,7 @@ Set NUMBA_CACHE_DIR to an empty folder to see the first run after installing.
 """
 
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -58,18 +59,23 @@ def watch(widget: Any, start: Callable[[], None] | None = None) -> Watched:
     return Watched(ticks[-1] - ticks[0], (frames or ticks[-1:])[0] - ticks[0], len(frames), np.diff(ticks).max())
 
 
-def compare(name: str, widget: Any, in_python: Callable[[], object], start: Callable[[], None] | None = None) -> None:
-    """The first run, which makes the live layers, and then the median of three more."""
-    alone, runs = [], []
-    for _ in range(4):
+def compare(name: str, widget: Any, in_python: Callable[[], object]) -> None:
+    """The first run, which makes the live layers; then medians, with and without drawing the frames before the last."""
+
+    def run(streaming: bool) -> Watched:
         pause(1200)
-        runs.append(watch(widget, start))
-        began = time.perf_counter()
-        in_python()
-        alone.append(time.perf_counter() - began)
-    for turn, run in ("first", runs[0]), ("again", sorted(runs[1:], key=lambda run: run.seconds)[1]):
-        rate = max(run.frames - 1, 0) / max(run.seconds - run.first_frame, 1e-3)
-        cells = run.seconds, np.median(alone[1:]), run.first_frame, rate, run.longest_stall
+        return watch(widget, None if streaming else quietly)
+
+    def quietly() -> None:
+        widget.run_button.click()
+        widget.runner._next_frame = np.inf
+
+    first, rounds = run(True), [(run(True), run(False), timeit.timeit(in_python, number=1)) for _ in range(3)]
+    again = sorted((streamed for streamed, _, _ in rounds), key=lambda watched: watched.seconds)[1]
+    quiet, alone = np.median([(watched.seconds, seconds) for _, watched, seconds in rounds], 0)
+    for turn, watched in ("first", first), ("again", again):
+        rate = watched.frames / max(watched.seconds - watched.first_frame, 1e-3)
+        cells = watched.seconds, quiet, alone, watched.first_frame, rate, watched.longest_stall
         print(f"| {name}, {turn} |", *(f"{cell:.2f} |" for cell in cells), flush=True)
 
 
@@ -83,7 +89,11 @@ def fresh_widget(viewer: Any, title: str) -> Any:
 def main() -> None:
     viewer = napari.Viewer()
     viewer.window.resize(1280, 768)
-    print("| Run | Seconds | In Python | First frame | Frames a second | Longest stall |\n" + "| --- " * 6 + "|")
+    print(
+        "| Run | Seconds | Without streaming | In Python | First frame | Frames a second | Longest stall |\n"
+        + "| --- " * 7
+        + "|"
+    )
     for shape in VOLUME, PLANE:
         image, _, box, examples = structure(shape)
         widget = fresh_widget(viewer, "Segment with shape prior")

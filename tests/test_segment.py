@@ -7,6 +7,7 @@ from scipy import ndimage
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import bounding_region, homogeneous
 from napari_shapeprior.samples import occluded_structure
+from napari_shapeprior.segmentation import canvas
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -76,6 +77,19 @@ def test_thick_slices_on_an_oblique_grid(case):
     found = sp.segment(onto.apply(sample.image, fill=0.25), prior, box=box)
     assert found.labels.grid.matches(grid)
     assert overlap(found.labels.data, truth) > 0.92
+
+
+@pytest.mark.parametrize("shape", [(45, 52, 61), (1, 150, 171), (140, 163)])
+def test_a_large_region_is_read_in_slabs_with_the_same_result(monkeypatch, shape):
+    image = sp.Volume(ndimage.gaussian_filter(noisy(ellipse(shape, np.divide(shape, 3))), 2), oblique_grid(shape, 1.0))
+    view = canvas.Canvas(image)
+    part = view.grid.padded(3 * view.grid.spanned)
+    whole = view.picture(part, coarse := part.coarsened(2.6)).values
+    monkeypatch.setattr(canvas, "_WORTH_BINNING", 0)
+    monkeypatch.setattr(canvas, "_SLAB", 2000)
+    slabs = view.picture(part, coarse).values
+    assert np.nanmax(np.abs(slabs - whole)) < 0.06
+    assert np.mean(np.isnan(slabs) != np.isnan(whole)) < 0.1
 
 
 def test_a_lazy_image_is_read_around_the_box_only():

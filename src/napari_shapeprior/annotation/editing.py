@@ -13,7 +13,7 @@ from ..kernels.pool import run_each
 from ..model.errors import InputError
 from ..model.grid import Grid, Region, bounding_region, is_empty
 from ..model.regions import label_regions
-from ..model.transform import Transform
+from ..model.transform import Transform, labels_on
 from ..model.volume import Volume, as_labels, as_volume
 from ..segmentation.api import finish
 from ..segmentation.appearance import Appearance
@@ -27,10 +27,7 @@ _DISTANCE_VOXELS = 300_000  # the distance far from the boundary need not be exa
 
 def labels_for(image: Volume, labels: Any) -> Volume:
     """Labels on any grid, on the image's."""
-    volume = as_labels(labels, "label image", image.grid)
-    return (
-        volume if volume.grid.matches(image.grid) else Transform.placement(image.grid, volume.grid).apply_labels(volume)
-    )
+    return labels_on(as_labels(labels, "label image", image.grid), image.grid)
 
 
 def reopen(

@@ -156,7 +156,7 @@ def _at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int
     sizes = np.geomspace(min(min(sizes), 0.85), max(max(sizes), 1.18), 4).tolist()
     reach = sizes[-1] * (dictionary.size + dictionary.thickness)
     around = canvas.clipped(canvas.grid.cropped(canvas.grid.region_around([click])), reach / canvas.grid.spacing)
-    picture = canvas.picture(around).resized(around.coarsened(dictionary.thickness / 8))
+    picture = canvas.picture(around, around.coarsened(dictionary.thickness / 8))
     judge = Judge(blur(picture.grey, 0.5 / picture.grid.voxel, least=0.5), dictionary, rng)
     distances = np.linalg.norm(clicks - click, axis=1)
     others = clicks[(distances > 0) & (distances < reach)]

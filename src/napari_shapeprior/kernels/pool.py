@@ -6,8 +6,9 @@ its own part of the output, so results do not depend on the number of threads.
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -24,6 +25,16 @@ _thread = threading.local()
 def thread_count() -> int:
     """The cores this process may use, unless NUMBA_NUM_THREADS says otherwise."""
     return 1 if getattr(_thread, "in_pool", False) else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@contextmanager
+def serially() -> Iterator[None]:
+    """Keep this thread's work off the pool, where it would wait behind a solver's."""
+    before, _thread.in_pool = getattr(_thread, "in_pool", False), True
+    try:
+        yield
+    finally:
+        _thread.in_pool = before
 
 
 @cache

@@ -8,7 +8,7 @@ from ..kernels.jit import Array
 from ..kernels.sampling import sampling_step
 from .errors import InputError
 from .grid import Grid
-from .transform import Transform
+from .transform import labels_on
 from .volume import Volume, as_labels
 
 _SAMPLES = 20_000
@@ -17,9 +17,7 @@ _SAMPLES = 20_000
 def mask_on(mask: Any, name: str, grid: Grid) -> Array:
     """Where a mask on any grid is not zero, on `grid`."""
     volume = as_labels(mask, name, grid)
-    marked = Volume(volume.data != 0, volume.grid)
-    if not marked.grid.matches(grid):
-        marked = Transform.placement(grid, marked.grid).apply_labels(marked)
+    marked = labels_on(Volume(volume.data != 0, volume.grid), grid)
     if not marked.data.any():
         raise InputError(f"The {name} marks no voxel of its image. Paint the region, and check that the two overlap.")
     return marked.data

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Array
-from .transform import Transform
+from .transform import labels_on
 from .volume import as_labels
 
 
@@ -27,8 +27,7 @@ def dice(labels: Any, reference: Any) -> dict[int, float]:
     else:
         found = as_labels(labels, "label image")
         truth = as_labels(reference, "reference", found.grid)
-    if not found.grid.matches(truth.grid):
-        found = Transform.placement(truth.grid, found.grid).apply_labels(found)
+    found = labels_on(found, truth.grid)
 
     def sizes(values: Array) -> dict[int, int]:
         ids, counts = np.unique(values[values != 0], return_counts=True)

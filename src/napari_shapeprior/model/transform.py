@@ -200,3 +200,8 @@ class Transform:
             return values
 
         return Volume(by_blocks(block, grid, dtype, channels, lazy), grid, source.segments)
+
+
+def labels_on(labels: Volume, grid: Grid) -> Volume:
+    """Labels where they lie, on another grid. They are returned as they are if they have its voxels already."""
+    return labels if labels.grid.matches(grid) else Transform.placement(grid, labels.grid).apply_labels(labels)

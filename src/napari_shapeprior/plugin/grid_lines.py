@@ -37,6 +37,8 @@ def grid_lines(transform: Transform, plane: tuple[int, int] | None) -> Array:
         lattice[..., plane[0]] = np.clip(plane[1], 0, grid.shape[plane[0]] - 1)
     matches = transform.inverse().apply_points(grid.to_physical(lattice))
     lattice[..., axes] = grid.to_index(map_points(np.linalg.inv(transform.linear_part), matches))[..., axes]
+    # Lines that left the image would change the sliders' range, and napari would redraw every layer.
+    lattice = lattice.clip(0, np.subtract(grid.shape, 1))
     lines = lattice[::_PIECES], lattice[:, ::_PIECES].swapaxes(0, 1)
     return np.concatenate(
         [np.stack([line[:, :-1], np.diff(line, axis=1)], 2).reshape(-1, 2, grid.ndim) for line in lines]

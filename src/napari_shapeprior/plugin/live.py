@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QObject, QTimer
+
+from . import collector
+from .on_demand import OnDemand
 
 RESULT = "result"  # the role of the layer that turns into the result
 _MARK = "shapeprior"
@@ -25,10 +29,19 @@ class Picture:
     metadata: dict[str, Any] = field(default_factory=dict)
     beneath: bool = False  # the other live layers, which it would hide
 
+    @cached_property
+    def levels(self) -> list[Any]:
+        return self.data.levels() if isinstance(self.data, OnDemand) else [self.data]
+
+    @property
+    def layer_data(self) -> Any:
+        return self.levels if len(self.levels) > 1 else self.data
+
     def fits_layer_of(self, other: "Picture") -> bool:
         ours, theirs = self.options, other.options
         return (
-            (self.kind, ours.keys()) == (other.kind, theirs.keys())
+            (self.kind, ours.keys(), len(self.levels)) == (other.kind, theirs.keys(), len(other.levels))
+            and (len(self.levels) == 1 or self.data.shape == other.data.shape)
             and all(np.array_equal(ours[key], theirs[key]) for key in ours if key != "colormap")
             and ours.get("colormap") == theirs.get("colormap")
         )
@@ -45,7 +58,7 @@ def is_result(layer: Any) -> bool:
 class LiveLayers(QObject):
     """The layers of one widget, by role.
 
-    napari takes a fifth of a second to remove a layer. So layers are reused from run to run, and those that are no
+    napari is slow to add and remove a layer. So layers are reused from run to run, and those that are no
     longer wanted are hidden at once and removed later, one at a time.
     """
 
@@ -66,7 +79,7 @@ class LiveLayers(QObject):
         layer = self._layer(role)
         if role in self._layers and role not in self._retired:
             if layer is not None:  # one that the user deletes stays away for the rest of the run
-                layer.data = picture.data
+                self._update(role, picture)
             return
         opacity = self._retired.pop(role, None)
         if layer is None or not picture.fits_layer_of(self._layers[role][1]):
@@ -77,10 +90,30 @@ class LiveLayers(QObject):
             layer = self._add(picture, {_MARK: "live"})
         else:
             for name, value in (
-                {"data": picture.data, "name": picture.name} | picture.settings | {"opacity": opacity}
+                {"data": picture.layer_data, "name": picture.name} | picture.settings | {"opacity": opacity}
             ).items():
                 setattr(layer, name, value)
         self._layers[role] = layer, picture
+
+    def _update(self, role: str, picture: Picture) -> None:
+        layer, shown = self._layers[role]
+        # New data would make napari work out every layer's extent again, which costs more than the drawing.
+        if (
+            all(isinstance(one.data, OnDemand) for one in (shown, picture))
+            and shown.data.shape == picture.data.shape
+            and shown.data.dtype == picture.data.dtype
+        ):
+            for old, new in zip(shown.levels, picture.levels, strict=True):
+                old.become(new)
+            layer.refresh(thumbnail=False, extent=False, highlight=False)
+        else:
+            layer.data, self._layers[role] = picture.layer_data, (layer, picture)
+
+    def must_add(self, role: str, picture: Picture) -> bool:
+        """Whether showing it takes a new layer, which holds the window up for some hundredths of a second."""
+        if role in self._layers and role not in self._retired:
+            return False
+        return self._layer(role) is None or not picture.fits_layer_of(self._layers[role][1])
 
     def keep(self, picture: Picture) -> None:
         """Give the user an ordinary layer, which no later run touches."""
@@ -105,8 +138,7 @@ class LiveLayers(QObject):
         self.tidy() if tidy else self._tidier.stop()
 
     def tidy(self) -> None:
-        if self._retired:
-            self._tidier.start(_TIDY_MILLISECONDS)
+        self._tidier.start(_TIDY_MILLISECONDS)
 
     def remove_retired(self) -> None:
         while self._retired:
@@ -117,6 +149,8 @@ class LiveLayers(QObject):
             self._remove(self._retired.popitem()[0])
         if not self._retired:
             self._tidier.stop()
+        if not self._layers:
+            collector.restore()
 
     def _remove(self, role: str) -> None:
         if (layer := self._layer(role)) is not None:
@@ -128,7 +162,7 @@ class LiveLayers(QObject):
         layers, add = self._viewer.layers, getattr(self._viewer, f"add_{picture.kind}")
         overlays = [layers.index(layer) for role in self._layers if (layer := self._layer(role)) is not None]
         with self._keeping_selection():
-            layer = add(picture.data, name=picture.name, metadata=metadata, **picture.options)
+            layer = add(picture.layer_data, name=picture.name, metadata=metadata, **picture.options)
             if overlays and picture.beneath:
                 layers.move(len(layers) - 1, min(overlays))
         for name, value in picture.settings.items():

@@ -27,7 +27,7 @@ from superqt import QCollapsible
 
 from ..model.errors import InputError
 from ..model.transform import Transform
-from . import keys
+from . import collector, keys
 from .live import LiveLayers, Picture, is_live
 from .runner import Runner
 from .warm_up import warm_up
@@ -95,7 +95,7 @@ class Panel(QWidget):
         self.status.setSizePolicy(
             QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum
         )  # a long path must not widen the dock
-        self.runner = Runner(self)
+        self.runner = Runner(self, self.has_layers_for)
         self.runner.advanced.connect(self.draw)
         self.runner.succeeded.connect(self.succeed)
         self.runner.failed.connect(self.fail)
@@ -178,7 +178,12 @@ class Panel(QWidget):
 
     def subscriptions(self) -> list[tuple[Any, Callable[..., None]]]:
         events = self.viewer.layers.events
-        return [(event, self._on_layers_changed) for event in (events.inserted, events.removed, events.renamed)]
+        changes = [(event, self._on_layers_changed) for event in (events.inserted, events.removed, events.renamed)]
+        return [*changes, (events.removing, self._free_memory)]
+
+    def _free_memory(self, event: Any) -> None:
+        if not is_live(self.viewer.layers[event.index]):
+            collector.restore()
 
     def event(self, event: QEvent | None) -> bool:
         # Removing the dock sends no close event: it only takes the parent away.
@@ -192,6 +197,7 @@ class Panel(QWidget):
         """The dock is being closed."""
         self.stop()
         self.live.remove_retired()
+        collector.restore()
 
     def attempt(self, prepare: Callable[[], Job]) -> None:
         try:
@@ -208,8 +214,9 @@ class Panel(QWidget):
 
     def start(self, job: Job) -> None:
         self.clear()
+        collector.set_aside()
         self._inputs = self.inputs()
-        self.progress.setRange(0, 0)
+        self.progress.setValue(0)  # a bar that only says it is busy would take a quarter of a core to animate
         self.status.setText("Starting. The first run after installing also compiles the solver.")
         self.runner.start(job)
         self._started = True
@@ -225,11 +232,16 @@ class Panel(QWidget):
         self.live.retire(tidy=False)
 
     def draw(self, frame: Frame) -> None:
-        self.progress.setRange(0, 100)
         self.progress.setValue(round(100 * frame.progress))
         self.status.setText(frame.status)
+        # Layers are added one at a time, so that the window keeps responding. The frame comes again for the rest.
+        waiting = [role for role, picture in frame.live.items() if self.live.must_add(role, picture)]
         for role, picture in frame.live.items():
-            self.live.show(role, picture)
+            if role not in waiting[1:]:
+                self.live.show(role, picture)
+
+    def has_layers_for(self, frame: Frame) -> bool:
+        return not any(self.live.must_add(role, picture) for role, picture in frame.live.items())
 
     def succeed(self, frame: Frame) -> None:
         self._inputs, self._started = [], False
@@ -250,7 +262,6 @@ class Panel(QWidget):
         self._inputs, self._started = [], False
         self.clear()
         self.live.tidy()
-        self.progress.setRange(0, 100)
         self.progress.reset()
         self.status.setText(status)
         self.update_buttons()

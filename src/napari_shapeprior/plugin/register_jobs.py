@@ -8,6 +8,7 @@ from napari.utils.colormaps import Colormap
 
 from ..kernels.jit import Array
 from ..model.grid import Grid
+from ..model.transform import Transform
 from ..model.volume import Volume
 from ..registration.api import RegisterOptions, iter_register
 from ..registration.result import Registration, RegistrationStep
@@ -18,6 +19,7 @@ from .live import RESULT, Picture
 from .on_demand import OnDemand
 from .panel import Frame
 
+_SLOW_START = 2**22  # voxels; with more, the solver's first step is too long to wait for
 _GLOW = {
     "colormap": Colormap([[1, 0.4, 0, 0], [1, 0.4, 0, 1]], name="weight"),
     "opacity": 0.3,
@@ -39,10 +41,22 @@ def _status(step: RegistrationStep) -> str:
 def pair_job(fixed: Source, moving: Source, options: RegisterOptions) -> Iterator[Frame]:
     grid, source = fixed.volume.grid, moving.volume
     look = fixed.placement | moving.look
+
+    def warping(transform: Transform) -> dict[str, Picture]:
+        data = OnDemand(
+            grid, source.data.dtype, lambda part: transform.apply(source, onto=part), source.data.shape[grid.ndim :]
+        )
+        return {RESULT: Picture("image", f"{moving.name} (warping)", data, look, beneath=True)}
+
+    if grid.size > _SLOW_START:
+        start = options.get("initial") or Transform.placement(grid, source.grid)
+        if isinstance(start, Transform) and start.fixed.ndim == grid.ndim:
+            start.apply(
+                source, onto=grid.cropped((slice(0, 1),) * grid.ndim)
+            )  # compiled here, not in the window's thread
+            yield Frame(0, "Looking for a start.", warping(start))
     for number, step in enumerate(iter_register(fixed.volume, source, **options)):
-        render = partial(lambda transform, part: transform.apply(source, onto=part), step.transform)
-        warped = OnDemand(grid, source.data.dtype, render, source.data.shape[grid.ndim :])
-        live = {RESULT: Picture("image", f"{moving.name} (warping)", warped, look, beneath=True)}
+        live = warping(step.transform)
         if len(step.mixture.weights) > 1:
             weights = OnDemand(grid, np.float32, partial(_large_residuals, step))
             live["weights"] = Picture("image", "weighting function", weights, fixed.placement | _GLOW)

@@ -13,7 +13,8 @@ from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
 
 from ..model.errors import plain_message
 
-_FRAME_MILLISECONDS = 50
+_POLL_MILLISECONDS = 15
+_FRAME_SECONDS = 0.075, 0.5  # the least and the most between frames
 
 
 @dataclass(eq=False)
@@ -21,6 +22,7 @@ class _Run:
     """What one worker shares with the window. Only the latest item is kept, so slow drawing queues nothing."""
 
     latest: deque[Any] = field(default_factory=lambda: deque(maxlen=1))
+    unfinished: Any = None
     outcome: tuple[Any, Exception | None] | None = None
     cancelled: bool = False
 
@@ -53,8 +55,10 @@ class Runner(QObject):
     succeeded = Signal(object)
     failed = Signal(str)
 
-    def __init__(self, parent: QObject) -> None:
+    def __init__(self, parent: QObject, is_drawn: Callable[[Any], bool] = lambda _: True) -> None:
+        """An item is emitted again and again until it `is_drawn`, or a newer one comes."""
         super().__init__(parent)
+        self._is_drawn, self._next_frame = is_drawn, 0.0
         self._run: _Run | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._drain)
@@ -67,7 +71,8 @@ class Runner(QObject):
         self.cancel()
         self._run = _Run()
         create_worker(_work, self._run, job, _start_thread=True)
-        self._timer.start(_FRAME_MILLISECONDS // 2)
+        self._next_frame = 0.0
+        self._timer.start(_POLL_MILLISECONDS)
 
     def cancel(self) -> None:
         """Let go of the worker at once; it ends by itself at its next item, even if it is compiling now."""
@@ -80,12 +85,15 @@ class Runner(QObject):
         run = self._run
         if run is None:
             return
-        if run.outcome is not None:
+        result, problem = run.outcome or (None, None)
+        if problem is not None or (run.outcome and self._is_drawn(result)):
             self.cancel()
-            result, problem = run.outcome
             self.succeeded.emit(result) if problem is None else self.failed.emit(plain_message(problem))
-        elif run.latest:
-            began = time.perf_counter()
-            self.advanced.emit(run.latest.pop())
+        elif run.outcome:
+            self.advanced.emit(result)
+        elif (run.latest or run.unfinished) and (began := time.perf_counter()) >= self._next_frame:
+            self.advanced.emit(item := run.latest.pop() if run.latest else run.unfinished)
+            run.unfinished = None if self._is_drawn(item) else item
             # Drawing holds the GIL, so costly frames come less often.
-            self._timer.setInterval(int(min(max(_FRAME_MILLISECONDS, 4000 * (time.perf_counter() - began)), 500)))
+            least, most = _FRAME_SECONDS
+            self._next_frame = began + min(max(3 * (time.perf_counter() - began), least), most)

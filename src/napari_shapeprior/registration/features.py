@@ -72,8 +72,10 @@ class Picture:
         values = self.values
         region = bounding_region(~np.isnan(values[0])) if np.isnan(values[0].min()) else (slice(None),) * 3
         values, grid = values[:, *region], self.grid.cropped(region)
-        content = (values != values[:, :1, :1, :1]).any(0)
-        if content.any():
+        corner, faces = values[:, :1, :1, :1], (values[:, [0, -1]], values[:, :, [0, -1]], values[..., [0, -1]])
+        # Most images have content on every face, and then need not be searched.
+        filled = all((face != corner).any(tuple({0, 1, 2, 3} - {axis})).all() for axis, face in enumerate(faces, 1))
+        if not filled and (content := (values != corner).any(0)).any():
             region = bounding_region(content)
             sizes = np.array([side.stop - side.start for side in region])
             margins = (4 + _MARGIN * sizes).astype(int)

@@ -91,7 +91,7 @@ def propose(
 ) -> Proposal:
     """Fuse the nearest of the examples numbered `among`. With `sparsity` None they vote with equal weights."""
     region = surroundings(canvas, shapes.whole, Placement(pose), _WORK_MARGIN)
-    target = canvas.picture(region).resized(region.within(_WORK_VOXELS[shapes.ndim])).remembering()
+    target = canvas.picture(region, region.within(_WORK_VOXELS[shapes.ndim])).remembering()
     chosen = template.nearest(target, pose, among, NEAREST).tolist()
     for structure in shapes.structures.values():  # a rare structure needs an example too
         if not np.isin(structure.examples, chosen).any():

@@ -1,22 +1,27 @@
 """The image as the solver sees it, and the way back."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
+from ..kernels.pool import run_each
+from ..kernels.sampling import warp
 from ..model.errors import InputError
 from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
 from ..model.intensity import intensities
 from ..model.layout import flattened, solver_grid, user_grid
-from ..model.transform import Deformation, Transform
+from ..model.transform import Deformation, Transform, labels_on
 from ..model.volume import Volume, as_labels, check_size
 from ..registration.features import Picture
 from ..registration.mapping import Mapping
 
-_OVERVIEW_VOXELS = 2_000_000
+OVERVIEW_VOXELS = 2_000_000
+_WORTH_BINNING, _SLAB = 2**23, 2**19  # voxels
 
 
 class Canvas:
@@ -62,14 +67,40 @@ class Canvas:
         low, before = (np.rint(grid.to_index(inner.origin)).astype(int) for grid in (self.grid, part))
         values = self._values(tuple(slice(start, start + size) for start, size in zip(low, inner.shape, strict=True)))
         widths = np.transpose([before, np.subtract(part.shape, inner.shape) - before])
-        return np.pad(values, [(0, 0), *widths], constant_values=np.nan)
+        return np.pad(values, [(0, 0), *widths], constant_values=np.nan) if widths.any() else values
 
-    def picture(self, part: Grid) -> Picture:
-        return Picture(self.read(part), part)
+    def picture(self, part: Grid, coarse: Grid | None = None) -> Picture:
+        """The same as a picture, on a `coarse` grid with the same extent if there is one."""
+        steps = np.floor_divide(part.shape, (coarse or part).shape)
+        if coarse is None or part.size < _WORTH_BINNING or steps.max() < 2:
+            return Picture(self.read(part), part).resized(coarse or part)
+        binned = self._binned(self.grid.region_around(self.clipped(part).corners), steps)
+        binned = binned.resized(binned.grid.coarsened(coarse.finest))
+        return Picture(warp(binned.values, coarse.index_map(binned.grid), coarse.shape, fill=np.nan), coarse)
+
+    def _binned(self, region: Region, steps: Array) -> Picture:
+        """Means over blocks of `steps` voxels. Slabs are read one at a time, so the whole is never in memory."""
+        region = tuple(
+            slice(0, 1) if not spans else side for side, spans in zip(region, self.grid.spanned, strict=True)
+        )
+        shape = np.maximum(self.grid.cropped(region).shape // steps, 1)
+        axis = int(np.argmax(self.grid.spanned))
+        rows, side = max(_SLAB // int(shape.prod() // shape[axis] * steps.prod()), 1), region[axis]
+        stop = min(side.start + shape[axis] * steps[axis], side.stop)
+
+        def slab(start: int) -> Array:
+            sides = (*region[:axis], slice(start, min(start + rows * steps[axis], stop)), *region[axis + 1 :])
+            own = self.grid.cropped(sides).shape
+            values = self.image.cropped(self._image_region(sides)).channels().reshape(-1, *own)
+            return skipping_nan(partial(resize, shape=tuple(np.maximum(own // steps, 1))), values)
+
+        values = np.concatenate(run_each(slab, range(side.start, stop, rows * steps[axis])), 1 + axis)
+        grid = self.grid.cropped((*region[:axis], slice(side.start, stop), *region[axis + 1 :])).resized(shape)
+        return Picture(intensities(Volume.from_channels(values, grid), "image around the structure")[0], grid)
 
     def overview(self) -> Picture:
         """The whole image, skipping voxels if it is large."""
-        steps = np.maximum(np.divide(self.grid.shape, self.grid.within(_OVERVIEW_VOXELS).shape).astype(int), 1)
+        steps = np.maximum(np.divide(self.grid.shape, self.grid.within(OVERVIEW_VOXELS).shape).astype(int), 1)
         region = tuple(slice(None, None, step) for step in steps.tolist())
         return Picture(self._values(region), self.grid.cropped(region))
 
@@ -86,7 +117,7 @@ class Canvas:
         region = home.region_around(volume.grid.corners)
         inside = np.zeros(0, bool)
         if not is_empty(region):
-            inside = Transform.placement(home.cropped(region), volume.grid).apply_labels(volume).data != 0
+            inside = labels_on(volume, home.cropped(region)).data != 0
         if not inside.any():
             raise InputError(f"The {name} lies outside the image. Draw it around the structure.")
         tight = bounding_region(inside)

@@ -86,7 +86,7 @@ def _surroundings(canvas: Canvas, draft: Draft, reach: float) -> tuple[Array, Gr
     region = canvas.clipped(core, np.ceil(1.2 * reach / canvas.grid.spacing))
     inner = region.coarsened(reach / _UNITS_IN_BAND / 2).within(_MOST_VOXELS)
     padding = CLEARANCE * inner.spanned
-    values = np.pad(canvas.picture(region).resized(inner).values, np.c_[[0, *padding]], constant_values=np.nan)
+    values = np.pad(canvas.picture(region, inner).values, np.c_[[0, *padding]], constant_values=np.nan)
     return values, inner.padded(padding)
 
 

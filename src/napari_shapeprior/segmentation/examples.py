@@ -49,8 +49,7 @@ def _cut(labels: Volume, image: Canvas | None) -> Example:
         return Example(data, grid, None)
     box = grid.cropped(bounding_region(data != 0))
     around = image.clipped(box.padded(margins(box, CONTEXT, grid.spanned)))
-    picture = image.picture(around)
-    return Example(data, grid, picture.resized(around.within(_MOST_VOXELS[int(grid.spanned.sum())])))
+    return Example(data, grid, image.picture(around, around.within(_MOST_VOXELS[int(grid.spanned.sum())])))
 
 
 def _instances(labels: Volume) -> list[Volume]:

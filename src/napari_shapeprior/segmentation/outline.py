@@ -11,8 +11,8 @@ from ..kernels.jit import Array
 from ..kernels.levelset import redistance
 from ..kernels.sampling import warp
 from ..model.grid import Grid
-from ..registration.features import Picture
 from .appearance import Appearance
+from .canvas import Canvas
 from .contour import Contour, evolve
 from .dictionary import Dictionary
 from .distance import signed_distance
@@ -43,15 +43,15 @@ class Factors:
 
 
 def outline(
-    values: Array, region: Grid, dictionary: Dictionary, placement: Placement, factors: Factors
+    canvas: Canvas, region: Grid, dictionary: Dictionary, placement: Placement, factors: Factors
 ) -> Iterator[tuple[float, Contour, Array, Appearance]]:
-    """Yield the progress, the contour, the pose and the appearance. `values` are the intensities on `region`."""
+    """Yield the progress, the contour, the pose and the appearance. `region` is a block of the canvas."""
     shapes = PosedShapes(dictionary, placement, region, factors.shape_weight, factors.sparsity)
     grids = [region.within(_MOST_VOXELS)]
     while grids[0].finest * 1.5 < shapes.thickness / _COARSEST_THICKNESS:
         grids.insert(0, region.coarsened(grids[0].finest * 2))
-    images = [Picture(values, region)]
-    for grid in reversed(grids):
+    images = [canvas.picture(region, grids[-1])]
+    for grid in reversed(grids[:-1]):
         images.insert(0, images[0].resized(grid))
 
     previous = grids[0]
@@ -64,7 +64,7 @@ def outline(
         share = warp(mask[None], region.index_map(on), region.shape, fill=0)[0]
         phi = signed_distance(resize(share, previous.shape), previous)
 
-    for level, (grid, image) in enumerate(zip(grids, images, strict=False)):
+    for level, (grid, image) in enumerate(zip(grids, images, strict=True)):
         phi = redistance(resize(phi, grid.shape) * np.float32(previous.finest / grid.finest), grid.voxel, 4)
         thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
         # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.

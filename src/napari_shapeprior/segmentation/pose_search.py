@@ -96,6 +96,6 @@ def around_click(canvas: Canvas, dictionary: Dictionary, click: Array) -> Placem
     middle = inside[np.linalg.norm((inside - inside.mean(0)) * frame.spacing, axis=1).argmin()]
     anchor = homogeneous(np.ones(3), frame.to_physical(middle) - click)
     around = surroundings(canvas, dictionary, Placement(anchor), 0.7)
-    picture = canvas.picture(around).resized(around.coarsened(dictionary.thickness / 6))
+    picture = canvas.picture(around, around.coarsened(dictionary.thickness / 6))
     grey = blur(picture.grey, 0.5 / picture.grid.voxel, least=0.5)
     return Placement(search_pose(grey, picture.grid, dictionary, anchor, click))

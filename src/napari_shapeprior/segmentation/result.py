@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..kernels.jit import Array
+from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, Region, is_empty, matrix_in_3d
 from ..model.mixture import Mixture
@@ -17,6 +18,7 @@ from .canvas import Canvas
 from .contour import Contour
 
 _FAR = np.inf
+_SLAB = 2**19  # voxels that are labelled at a time, so that the temporaries stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +135,18 @@ class SegmentationStep:
         around = grid.region_around(np.concatenate(corners)) if corners else (slice(0, 0),)
         if is_empty(around):
             return labels
-        part, ids = grid.cropped(around), labels.data[around]
+        rows = max(_SLAB * (around[0].stop - around[0].start) // grid.cropped(around).size, 1)
+        starts = range(around[0].start, around[0].stop, rows)
+        slabs = [(slice(start, min(start + rows, around[0].stop)), *around[1:]) for start in starts]
+        run_each(lambda slab: self._fill(labels.data[slab], grid.cropped(slab)), slabs)
+        return labels
+
+    def _fill(self, ids: Array, part: Grid) -> None:
+        if len(self.outlines) == 1:
+            ((label, outline),) = self.outlines.items()
+            if (found := _overlap(outline.level_set, part, _FAR)) is not None:
+                np.multiply(found[1] < 0, ids.dtype.type(label), out=ids[found[0]])
+            return
         first, second = np.full((2, *part.shape), _FAR, np.float32)
         for label, outline in self.outlines.items():
             if (found := _overlap(outline.level_set, part, _FAR)) is not None:
@@ -146,7 +159,6 @@ class SegmentationStep:
             # A voxel of the whole that lies in a narrow gap between two structures goes to the nearer.
             outside &= (first + second > 4 * self.whole.grid.finest) | (_merged([self.whole], part).data >= 0)
         ids[outside] = 0
-        return labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from ..model.transform import Transform
 from ..model.volume import Volume
 from .appearance import Appearance
 from .atlas import Atlas, Proposal, propose, settle_all, whole_draft
-from .canvas import Canvas
+from .canvas import OVERVIEW_VOXELS, Canvas
 from .contour import Contour
 from .dictionary import Dictionary
 from .outline import Factors, outline
@@ -53,7 +53,7 @@ class Run:
         ) -> Iterator[SegmentationStep]:
             around = surroundings(canvas, dictionary, place, _MARGIN)
             around = around.padded(CLEARANCE * around.spanned)
-            states = outline(canvas.read(around), around, dictionary, place, self._factors)
+            states = outline(canvas, around, dictionary, place, self._factors)
             for progress, contour, pose, appearance in states:
                 weights, poses[part] = np.bincount(members, contour.weights, len(self._prior)), pose
                 yield self._step((part + progress) / parts, label, contour, weights, appearance)
@@ -93,7 +93,8 @@ class Run:
     def _locate(self, atlas: Atlas, placement: Placement | None) -> Array:
         canvas, everyone, (usual, least) = self._canvas, np.arange(len(self._prior)), atlas.likeness
         if placement is not None:
-            nearby = canvas.picture(surroundings(canvas, self._prior.shapes.whole, placement, 0.5))
+            around = surroundings(canvas, self._prior.shapes.whole, placement, 0.5)
+            nearby = canvas.picture(around, around.within(OVERVIEW_VOXELS))
             pose, likeness = atlas.template.locate(nearby, everyone, placement.anchor, False)
         else:
             overview = canvas.overview()

@@ -38,7 +38,7 @@ def viewer(request, npe2pm):
     viewer = request.getfixturevalue("make_napari_viewer")(show=True)
     yield viewer
     for widget in list(viewer.window.dock_widgets.values()):
-        viewer.window.remove_dock_widget(widget)
+        viewer.window.remove_dock_widget(getattr(widget, "native", widget))
     assert QThreadPool.globalInstance().waitForDone(120_000)
 
 

@@ -1,10 +1,16 @@
 """The annotation jobs in a real viewer, with the mouse and the keys."""
 
+import gc
+import threading
+
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 import zarr
 from hands import PLUGIN, RIGHT, Hands, dock, names, pause, same_place, wait_until
+from napari.layers import Labels, Vectors
+from npe2 import PluginManifest
 from phantoms import ellipse, noisy, overlap
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QTreeWidget
@@ -132,6 +138,20 @@ def test_a_click_between_slices_of_a_scaled_layer(viewer):
     assert overlap(hands.widget.labels.value.data, truth) > 0.9
 
 
+def test_drawing_leaves_the_slider_where_it_is(viewer):
+    truth = ellipse((20, 64, 64), (6, 16, 18), (7, 32, 32))
+    viewer.add_image(noisy(truth), scale=(-7.7, 2, 2), translate=(31.3, 0, 0), units="mm")
+    hands = Hands(viewer, "Annotate")
+    viewer.dims.set_point(0, 31.3 - 7 * 7.7)
+    before = viewer.dims.point[0], viewer.dims.range
+    hands.box(truth[7], scale=2)
+    assert (viewer.dims.point[0], viewer.dims.range) == before
+    hands.key("K")
+    wait_until(lambda: len(viewer.layers) == 2)
+    assert (viewer.dims.point[0], viewer.dims.range) == before
+    assert overlap(viewer.layers[1].data, truth) > 0.9
+
+
 def test_carrying_through_a_movie_is_one_undo_step(viewer):
     sample = movie()
     viewer.open_sample(PLUGIN, "movie")
@@ -220,6 +240,28 @@ def test_many_alike(viewer, seeds):
     assert min(sp.dice(labels.data, truth).values()) > 0.85
 
 
+def test_one_other_plugin_gives_the_seeds_and_another_takes_the_result(viewer, npe2pm):
+    for name in "napari-skimage", "skan":
+        npe2pm.register(PluginManifest.from_distribution(name))
+    truth = sum(n * ellipse((90, 120), (7, 16), centre) for n, centre in enumerate([(20, 30), (45, 85), (70, 40)], 1))
+    image = viewer.add_image(noisy(truth > 0, noise=0.05))
+    shelf.put(sp.learn([ellipse((40, 40), (15, 6))]))
+    viewer.window.add_plugin_dock_widget("napari-skimage", "Automated Threshold")[1].call_button.native.click()
+    rough = viewer.layers[-1]
+
+    hands = Hands(viewer, "Annotate")
+    assert hands.widget.image.value == image
+    hands.widget.kind.value, hands.widget.seeds.value, hands.widget.labels.value = ALIKE, rough, None
+    hands.key("G")
+    hands.key("K")
+    assert min(sp.dice(hands.widget.labels.value.data, truth).values()) > 0.95
+
+    skeleton = viewer.window.add_plugin_dock_widget("skan", "Skeleton Widget")[1]
+    skeleton["labels"].value = hands.widget.labels.value
+    skeleton.call_button.native.click()
+    assert viewer.layers[-1].features["skeleton_id"].nunique() == 3
+
+
 def test_results_as_features_a_table_and_a_surface(viewer, tmp_path):
     ball = ellipse((20, 30, 30), (6, 10, 10)).astype("u1")
     place = {"scale": (2, 0.5, 0.5), "translate": (3, 4, 5), "units": "mm"}
@@ -254,6 +296,50 @@ def test_leaving_is_harmless(viewer, hands, action, wait):
     hands.wait()
     hands.key("Q")
     wait_until(lambda: set(names(viewer)) <= {"scan", "scan labels"})
+
+
+def test_two_hundred_runs_leak_nothing(viewer, hands):
+    def loop(count):
+        for _ in range(count // 4):
+            # Keys alone: under software OpenGL, napari itself keeps some memory for each mouse press.
+            for _ in range(3):
+                hands.key("G")
+            hands.key("K")
+            hands.undo_in_layer()
+        wait_until(lambda: len(viewer.layers) == 3)
+        gc.collect()
+        ours = [one for one in gc.get_objects() if type(one) in (sp.Segmentation, sp.Prior, sp.Volume, Labels, Vectors)]
+        return len(ours), psutil.Process().memory_info().rss, threading.active_count()
+
+    hands.widget.guided.value = False
+    hands.widget.seeds.value = viewer.add_shapes([[[16, 8], [56, 56]]])
+    before, after = loop(20), loop(200)
+    assert after[0] <= before[0]
+    assert after[1] - before[1] < 40e6
+    assert after[2] <= before[2] + 2
+    assert gc.get_freeze_count() == 0
+
+
+@pytest.mark.parametrize(
+    ("image", "message"),
+    [
+        (np.zeros((80, 120)), "blank"),
+        (np.full((80, 120), np.inf), "blank"),
+        (da.zeros((4000, 4000, 4000), dtype="u1", chunks=(1, 4000, 4000)), "limit"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_unusable_image_gets_one_message(viewer, image, message):
+    viewer.add_image(image, contrast_limits=(0, 1))
+    hands = Hands(viewer, "Annotate")
+    hands.drag((10, 10), (70, 110))
+    assert message in hands.widget.status.text()
+    assert hands.widget.proposal is None
+
+
+def test_a_box_outside_the_image_gets_one_message(viewer, hands):
+    hands.drag((-30, 10), (-10, 50))
+    assert "encloses nothing" in hands.widget.status.text()
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])

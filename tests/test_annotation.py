@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import bounding_region
-from napari_shapeprior.samples import grains, movie
+from napari_shapeprior.samples import grains, movie, occluded_structure
 
 
 def prompts(truth):
@@ -45,6 +45,12 @@ def test_reopening_changes_no_voxel(shape):
     image = sp.Volume(noisy(labels > 0), oblique_grid(shape, (2, 1, 1)[-len(shape) :]))
     np.testing.assert_array_equal(sp.reopen(image, labels).labels.data, labels, strict=True)
     np.testing.assert_array_equal(sp.reopen(image, labels, ids=[7]).labels.data, labels * (labels == 7))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_box_around_a_hollow_shape_does_not_pick_the_background(seed):
+    sample = occluded_structure(seed=seed)
+    assert overlap(sp.outline(sample.image, box=sample.box).labels, sample.truth) > 0.7
 
 
 @pytest.mark.parametrize("radius", [6, 17, 70])

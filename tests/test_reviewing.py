@@ -1,5 +1,9 @@
 """The Study widget, and files through napari's own Open and Save."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pytest
@@ -88,6 +92,34 @@ def test_a_batch_is_reviewed_least_confident_first(viewer, images, prior_file, t
     viewer.layers.clear()
     assert [study.labels(name).data[3, 3] for name in (*listed[2:4], last)] == [5, 6, 7]
     assert {study.state(name) for name in (*listed[2:4], last)} == {"edited"}
+
+
+QUITTING = """
+import sys, napari
+from hands import Hands, pause
+from napari_shapeprior.plugin.shelf import shelf
+import napari_shapeprior as sp
+viewer = napari.Viewer()
+annotate = Hands(viewer, "Annotate")
+hands = Hands(viewer, "Study")
+hands.widget.images.value = sys.argv[1]
+hands.press(hands.widget.open_button)
+shelf.put(sp.read_prior(sys.argv[2]))
+hands.key("G", wait=False)
+viewer.layers[-1].paint((3, 3), 5)
+viewer.window._qt_window.close()
+pause(200)
+shelf.put(None)
+"""
+
+
+@pytest.mark.usefixtures("viewer")
+def test_quitting_in_mid_run_keeps_edits(images, prior_file):
+    done = subprocess.run(
+        [sys.executable, "-c", QUITTING, images, prior_file], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
+    assert sp.Study(images / "labels").labels("case1").data[3, 3] == 5
 
 
 def test_run_all_gives_the_commands_results(viewer, images, prior_file, tmp_path):

@@ -7,9 +7,11 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from scipy import ndimage
 
+from ..kernels.contrast import blur
+from ..kernels.filters import smooth
 from ..kernels.jit import Array
 from ..model.errors import InputError
-from ..model.grid import Region, bounding_region, homogeneous
+from ..model.grid import Grid, Region, bounding_region, homogeneous
 from ..model.options import check_range
 from ..model.regions import label_regions
 from ..registration.features import Picture
@@ -18,8 +20,10 @@ from .frames import Frames, Slice, borrowed_force, distance_to, jump, paint
 
 _GAIN = 1.5  # voxels for each unit of the image's force
 _DEEPEST = 2.0  # voxels; deeper inside counts no more, so that a structure can end at once
-_CAUTION = 0.7  # the inward force for each unit by which the image's force has changed
+_CAUTION = 0.45  # the inward force for each unit by which the image's force has changed
 _MOMENTUM = 0.3  # the share of its shrinking that a structure is expected to keep up
+_NOVELTY = 2.0  # the inward force on an intensity that the drawn structure never had
+_ROUNDING = 0.03  # of the radius
 _LEAST_VOXELS = 4
 
 
@@ -136,7 +140,10 @@ def _advance(frames: Frames, track: _Track, indices: tuple[int, int, int]) -> tu
     # Where the outline went against the image on the last frame, that was meant: only a change of force counts there.
     force, near = forces[2] - earlier * ((earlier > 0) == (psi < 0)), np.abs(psi) < 3
     force += _CAUTION * (np.abs(force - earlier * ((earlier > 0) != (psi < 0)))[near].mean() if near.any() else 0)
-    phi = np.maximum(psi / frames.gap**0.5, -_DEEPEST) + _GAIN * force
+    force += _NOVELTY * _strangeness(values, first < 0, last < 0, grid)
+    phi = smooth(
+        np.maximum(psi / frames.gap**0.5, -_DEEPEST) + _GAIN * force, min(_ROUNDING * radius, 1.5) / grid.voxel
+    )
     parts, _ = ndimage.label(phi < 0)
     inside = np.isin(parts, np.setdiff1d(parts[psi < -0.25], 0))
     if (last < 0).sum() == _filled(last < 0).sum():
@@ -144,6 +151,20 @@ def _advance(frames: Frames, track: _Track, indices: tuple[int, int, int]) -> tu
     if inside.sum() < min(_LEAST_VOXELS, track.first.sum()):
         return None
     return region, np.where(inside, np.minimum(phi, -0.1), 1), radius - _radius(inside)
+
+
+def _strangeness(values: Array, first: Array, last: Array, grid: Grid) -> Array:
+    """From 0 to 1: how far the third frame's intensities lie outside those of the structure as it was drawn.
+
+    The mixtures also learn from the last frame, so by themselves they would adopt whatever the outline leaks into.
+    """
+    values = blur(values, 0.7 / grid.voxel)
+    if np.isnan(values[0, 0, first]).all() or np.isnan(values[0, 1, last]).all():
+        return np.zeros(grid.shape, np.float32)
+    low, middle, high = np.nanpercentile(values[:, 0, first], (4, 50, 96), axis=1).reshape(3, -1, 1, 1, 1)
+    drift = np.nanmedian(values[:, 1, last], 1).reshape(middle.shape) - middle
+    beyond = np.maximum(low + np.minimum(drift, 0) - values[:, 2], values[:, 2] - high - np.maximum(drift, 0))
+    return np.nan_to_num((beyond / (high - low + 0.02)).max(0)).clip(0, 1)
 
 
 def _filled(mask: Array) -> Array:

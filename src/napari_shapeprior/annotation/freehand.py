@@ -23,7 +23,7 @@ from ..segmentation.marks import marked_voxels
 from ..segmentation.result import Outline, Segmentation, SegmentationStep
 from .carrying import iter_carry
 from .editing import pasted, reopen
-from .guesses import Guesser
+from .guesses import LARGE, Guesser
 
 _GUESS_VOXELS = {2: 110**2, 3: 40**3}
 _MOST_VOXELS = 1_500_000
@@ -157,7 +157,7 @@ def _rounds(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iterator[Seg
     held = _HOLD * (phi / thickness).clip(-1, 1) + 2 * (signed_distance(bound, grid) / (0.15 * thickness) + 0.5).clip(0)
     for _ in range(3):
         force = smooth(appearance.speed(phi, np.inf), max(0.12 * thickness, 0.5) / grid.voxel)
-        if (inside := guesser.piece(force + held < 0, start)) is not None:
+        if (inside := guesser.pieces(force + held < 0, start, LARGE)) is not None:
             phi = signed_distance(inside, grid)
 
     energy, pictures = 0.0, [picture]

@@ -38,7 +38,9 @@ def writing(path: Path) -> Iterator[None]:
     """The same for what a writer raises."""
     try:
         yield
-    except (OSError, RuntimeError) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
         raise InputError(
             f"{path} cannot be written ({_reason(error)}). Choose a folder that exists, is writable and has room."
         ) from error
@@ -51,6 +53,15 @@ def drafting(path: Path) -> Iterator[Path]:
         yield Path(folder, path.name)
 
 
+def _secure(file: Path) -> None:
+    with file.open("r+b", buffering=0) as opened:
+        # Some of ITK's writers stop without a word when the disk is full. One more byte would not fit then either.
+        size = opened.seek(0, os.SEEK_END)
+        opened.write(b"\0")
+        opened.truncate(size)
+        os.fsync(opened.fileno())  # or a power cut could keep the new name and lose the content
+
+
 def publish(draft: Path, path: Path) -> None:
     """Move a draft to `path`, after any files that its format keeps beside it."""
     if path.is_dir() and not (draft.is_dir() and any((path / mark).exists() for mark in _ZARR_MARKS)):
@@ -60,8 +71,7 @@ def publish(draft: Path, path: Path) -> None:
         if file != draft and not path.exists() and (other := path.with_name(file.name)).exists():
             raise InputError(f"{path.name} keeps its data in {other}, which is another file's. Choose another name.")
         if file.is_file():
-            with file.open("r+b") as opened:  # or a power cut could keep the new name and lose the content
-                os.fsync(opened.fileno())
+            _secure(file)
     if not path.is_dir():
         for file in files:
             file.replace(path.with_name(file.name))

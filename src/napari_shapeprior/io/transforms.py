@@ -84,4 +84,3 @@ def write_itk(path: Path, transform: Transform) -> None:
             f"A {path.suffix} file is for a linear transform, but this one deforms. Use .h5, .nrrd or .nii.gz."
         )
     sitk.WriteTransform(written, str(path))
-    sitk.ReadTransform(str(path))  # ITK does not notice a full disk

@@ -26,8 +26,9 @@ class GridPanel(Panel):
 
     def draw(self, frame: Frame) -> None:
         super().draw(frame)
-        self._transform = frame.transform
-        self._show_grid()
+        if self.has_layers_for(frame):  # the grid comes last, to lie on top
+            self._transform = frame.transform
+            self._show_grid()
 
     def clear(self) -> None:
         self._transform = None

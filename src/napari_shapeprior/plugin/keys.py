@@ -16,7 +16,10 @@ _clock = count()
 
 def panels_of(viewer: Any) -> list[Any]:
     """The latest first."""
-    return sorted((panel for panel in _turns if panel.viewer.window == viewer.window), key=lambda panel: -_turns[panel])
+    return sorted(
+        (panel for panel in _turns if panel.viewer.layers.events == viewer.layers.events),
+        key=lambda panel: -_turns[panel],
+    )
 
 
 def _press(key: str, viewer: Any) -> None:

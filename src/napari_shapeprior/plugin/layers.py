@@ -89,6 +89,11 @@ def _placement(layer: Any, ndim: int, factors: Array) -> dict[str, Any]:
     return options | {"affine": np.array(layer.affine.affine_matrix)}
 
 
+def placement_on(layer: Any) -> dict[str, Any]:
+    """For a layer with the same data coordinates as this one."""
+    return _placement(layer, layer.ndim, np.ones(layer.ndim))
+
+
 def _look(layer: Any) -> dict[str, Any]:
     if not hasattr(layer, "rgb"):
         return {}

@@ -87,22 +87,19 @@ class LiveLayers(QObject):
                 spare = f"{role} {id(layer)}"
                 layer.name, self._layers[spare], self._retired[spare] = "unused", self._layers[role], 1
             self._layers[role] = None, picture  # adding a layer moves the sliders, which may ask for this one again
-            layer = self._add(picture, {_MARK: "live"})
+            self._layers[role] = self._add(picture, {_MARK: "live"}), picture
         else:
-            for name, value in (
-                {"data": picture.layer_data, "name": picture.name} | picture.settings | {"opacity": opacity}
-            ).items():
+            self._update(role, picture)
+            for name, value in ({"name": picture.name} | picture.settings | {"opacity": opacity}).items():
                 setattr(layer, name, value)
-        self._layers[role] = layer, picture
 
     def _update(self, role: str, picture: Picture) -> None:
         layer, shown = self._layers[role]
+        kinds = {
+            (one.data.shape, one.data.dtype) if isinstance(one.data, OnDemand) else id(one) for one in (shown, picture)
+        }
         # New data would make napari work out every layer's extent again, which costs more than the drawing.
-        if (
-            all(isinstance(one.data, OnDemand) for one in (shown, picture))
-            and shown.data.shape == picture.data.shape
-            and shown.data.dtype == picture.data.dtype
-        ):
+        if len(kinds) == 1 and isinstance(shown.data, OnDemand):
             for old, new in zip(shown.levels, picture.levels, strict=True):
                 old.become(new)
             layer.refresh(thumbnail=False, extent=False, highlight=False)

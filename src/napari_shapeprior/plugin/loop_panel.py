@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QButtonGroup, QPushButton
 
 from ..model.errors import InputError
 from . import keys
+from .layers import placement_on
 from .live import Picture
 from .panel import Frame, Job, Panel
 from .proposals import ROLE, Proposal, corrected
@@ -103,19 +104,21 @@ class LoopPanel(Panel):
     def _on_drag(self, viewer: Any, event: Any) -> Iterator[None]:
         latest = next(panel for panel in keys.panels_of(viewer) if isinstance(panel, LoopPanel))
         if latest is self and self.isVisible() and self.inputs():
-            yield from follow_drag(viewer, event, self.tool, self._trace, self._on_stroke)
+            yield from follow_drag(viewer, event, self.tool, self._trace, self.on_stroke)
 
     def _trace(self, stroke: Stroke) -> None:
         path = np.r_[stroke.points, stroke.points[:1]] if stroke.encloses else stroke.points
+        # On the image's own grid, and within it, so that the sliders keep their steps and their range.
         image = self.inputs()[0]
-        path = path[:, -image.ndim :]
-        look = {"vector_style": "line", "edge_color": "yellow", "opacity": 1, "units": image.units}
-        lines = np.stack([path[:-1], np.diff(path, axis=0)], 1)
-        self.live.show(
-            "stroke", Picture("vectors", "stroke", lines, look, {"edge_width": 2 / self.viewer.scene.camera.zoom})
+        path = np.array([image.world_to_data(point) for point in path[:: 1 + len(path) // 100]]).clip(
+            0, image.level_shapes[0][: image.ndim] - 1
         )
+        look = placement_on(image) | {"vector_style": "line", "edge_color": "yellow", "opacity": 1}
+        width = 2 / self.viewer.scene.camera.zoom / image.extent.step[-1]
+        lines = np.stack([path[:-1], np.diff(path, axis=0)], 1)
+        self.live.show("stroke", Picture("vectors", "stroke", lines, look, {"edge_width": width}))
 
-    def _on_stroke(self, stroke: Stroke) -> None:
+    def on_stroke(self, stroke: Stroke) -> None:
         self.live.retire("stroke", tidy=False)
         try:
             space = self.workspace()

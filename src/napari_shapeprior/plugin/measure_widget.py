@@ -73,10 +73,9 @@ class MeasureWidget(Panel):
         if isinstance(rows := frame.outcome, list):
             self.table.clear()
             for row in rows[:_MOST_LISTED]:
+                size = f"{row['size']:{',.0f' if row['size'] >= 1000 else '.4g'}} {row['unit']}"
                 scores = [f"{row[key]:.3g}" if key in row else "" for key in ("dice", "hd95")]
-                self.table.addTopLevelItem(
-                    QTreeWidgetItem([row["name"] or f"id {row['id']}", f"{row['size']:,.5g} {row['unit']}", *scores])
-                )
+                self.table.addTopLevelItem(QTreeWidgetItem([row["name"] or f"id {row['id']}", size, *scores]))
             for column in 2, 3:
                 self.table.setColumnHidden(column, not rows or "dice" not in rows[0])
             if rows:
@@ -108,4 +107,4 @@ def _surface(source: Source, colours: Colormap) -> Iterator[Frame]:
     )
     look = {"vertex_colors": colours.map(ids)[which], "shading": "smooth"}
     picture = Picture("surface", f"{source.name} surface", data, source.placement | look)
-    yield Frame(1, f"Added {picture.name}. Switch to the 3D view to see it.", results=[picture])
+    yield Frame(1, f"Added {picture.name}. To see it, hide the labels and switch to the 3D view.", results=[picture])

@@ -1,8 +1,10 @@
 """What the widgets share: a form, Run and Stop, progress, and the life cycle of a run."""
 
 import html
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +77,11 @@ def _form(controls: Sequence[Any]) -> QWidget:
     return form
 
 
+def _let_go(reference: Callable[[], "Panel | None"], *_: object) -> None:
+    if (panel := reference()) is not None:
+        panel.listen(False)
+
+
 class Panel(QWidget):
     """A subclass lays out its form, and turns the form into a job."""
 
@@ -99,6 +106,8 @@ class Panel(QWidget):
         self.runner.advanced.connect(self.draw)
         self.runner.succeeded.connect(self.succeed)
         self.runner.failed.connect(self.fail)
+        # Closing the viewer destroys the widget without a word, and what outlives it must not call it again.
+        self.destroyed.connect(partial(_let_go, weakref.ref(self)))
 
     def job(self) -> Job:
         """Read the form and the layers now; the job that is returned runs in the worker."""

@@ -26,7 +26,7 @@ from .panel import Frame
 from .workspace import Workspace
 
 ROLE = "proposal"
-_LOOK = {"contour": 1, "opacity": 1}
+_LOOK = {"contour": 1, "opacity": 1, "editable": False}
 _BRIGHT = [(1, 1, 0), (0, 1, 1), (1, 0.3, 1), (0.3, 1, 0.3), (1, 0.6, 0)]
 _MOST_ALIKE = 24  # objects to learn from; more would only be slower
 
@@ -48,6 +48,13 @@ class Proposal:
         edit = edit_for(self.space.labels(), self.found, reopened=self.reopened)
         return replace(edit, values=edit.values.astype(np.int64) + self.offset) if self.offset else edit
 
+    def overlap(self) -> float:
+        """The share of what it adds that other objects have already."""
+        nothing = np.broadcast_to(np.uint8(0), (labels := self.space.labels()).grid.shape)
+        edit = edit_for(Volume(nothing, labels.grid), self.found)
+        ids = np.asarray(getattr(labels.data, "vindex", labels.data)[edit.indices])
+        return float(np.mean((ids != 0) & (ids != edit.values.astype(np.int64) + self.offset))) if len(ids) else 0.0
+
     def frame(self) -> Frame:
         ids = [label + self.offset for label in self.found.outlines]
         what = f"Id {ids[0]}" if len(ids) == 1 else f"{len(ids)} objects"
@@ -55,6 +62,8 @@ class Proposal:
             f"Left-click to {'add one' if self.alike else 'include'}, right-click to exclude, {keys.ACCEPT} to accept."
         )
         doubt = f" Do not trust this: {self.found.problem}" if self.found.problem else ""
+        if (taken := self.overlap()) > 0.1:
+            doubt += f" {taken:.0%} of it is labelled already, and that part will be left as it is."
         labels, source = self.found.labels, self.space.source
         render = partial(
             lambda move, part: move.apply_labels(labels, onto=part),

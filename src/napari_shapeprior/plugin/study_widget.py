@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from magicgui import widgets
 from magicgui.types import FileDialogMode
+from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QTreeWidgetItem
 
 from ..model.errors import InputError
@@ -149,14 +150,24 @@ class StudyWidget(LoopPanel):
         if self.viewer.layers[event.index] in self._layers:
             self._leave_case()
 
-    def _leave_case(self) -> None:
-        """Unless its edits cannot be saved."""
+    def _try_to_keep_edits(self) -> bool:
         try:
             self._keep_edits()
         except InputError as error:
             self.fail(str(error))
-        else:
+            return False
+        return True
+
+    def _leave_case(self) -> None:
+        """Unless its edits cannot be saved."""
+        if self._try_to_keep_edits():
             self._layers, self.case = [], None
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        """Quitting removes no layer and closes no dock, but it does hide them."""
+        if event is not None and not event.spontaneous() and self.inputs():
+            self._try_to_keep_edits()
+        super().hideEvent(event)
 
     def leave(self) -> None:
         self.stop()

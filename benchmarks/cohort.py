@@ -41,7 +41,7 @@ def main(count: int) -> None:
             sp.write(Path(folder, f"case{number}.nii.gz"), samples[number % 50].image)
         began, memory = time.perf_counter(), []
         # The two alternate, so that both see the same machine.
-        for number, done in enumerate(sp.iter_segment_study(sp.Study(Path(folder, "out"), folder), prior)):
+        for done in sp.iter_segment_study(sp.Study(Path(folder, "out"), folder), prior):
             assert done.state == "proposed"
             memory.append(psutil.Process().memory_info().rss / 1e6)
             alone = time.perf_counter()
@@ -51,7 +51,7 @@ def main(count: int) -> None:
     print(f"{count} cases in {total:.1f} s;", ", ".join(f"{kind} {value:.1f} s" for kind, value in seconds.items()))
     files = seconds["reading"] + seconds["writing"]
     print(f"Without reading and writing the cases, {seconds['in memory'] / (total - files):.0%} of the rate in memory.")
-    print("MB after a tenth, half and all:", *(f"{memory[int(share * number)]:.0f}" for share in (0.1, 0.5, 1)))
+    print("MB after a tenth, half and all:", *(f"{memory[int(share * (count - 1))]:.0f}" for share in (0.1, 0.5, 1)))
 
 
 if __name__ == "__main__":

@@ -127,7 +127,7 @@ def _advance(frames: Frames, track: _Track, indices: tuple[int, int, int]) -> tu
     grid, values = frames.grid.cropped(region), frames.values(indices, region)
     if values is None or np.isnan(values[:, 2]).all():
         return None
-    first, last = (distance_to(mask[region], grid) for mask in (track.first, track.last))
+    first, last = distance_to(track.first[region], grid, 4000), distance_to(track.last[region], grid)
     forces = borrowed_force(values, grid, {0: first, 1: last}, 1.0)
 
     before, after = (Picture(np.ascontiguousarray(values[:, number]), grid) for number in (1, 2))

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.filters import resize
 from ..kernels.jit import Array
-from ..kernels.levelset import CLEARANCE, redistance
+from ..kernels.levelset import CLEARANCE
 from ..kernels.pool import run_each
 from ..model.errors import InputError
 from ..model.grid import Grid, Region, bounding_region, is_empty
@@ -19,7 +18,7 @@ from ..segmentation.api import finish
 from ..segmentation.appearance import Appearance
 from ..segmentation.canvas import Canvas
 from ..segmentation.contour import Contour
-from ..segmentation.distance import margins, signed_distance
+from ..segmentation.distance import margins, quick_distance
 from ..segmentation.result import Outline, Segmentation, SegmentationStep
 
 _DISTANCE_VOXELS = 300_000  # the distance far from the boundary need not be exact
@@ -57,12 +56,7 @@ def pasted(mask: Array, part: Grid, grid: Grid) -> Array:
 def _outline_of(canvas: Canvas, mask: Array, region: Region) -> Outline:
     box, spanned = canvas.grid.cropped(region), canvas.grid.spanned
     grid = canvas.clipped(box, margins(box, 0.1, spanned) + 4).padded(CLEARANCE * spanned)
-    share = pasted(mask, box, grid)
-    coarse = grid.within(_DISTANCE_VOXELS)
-    phi = resize(signed_distance(resize(share, coarse.shape), coarse), grid.shape) * np.float32(
-        coarse.finest / grid.finest
-    )
-    phi = redistance(np.where(share > 0.5, np.minimum(phi, -0.2), np.maximum(phi, 0.2)), grid.voxel, 2)
+    phi = quick_distance(pasted(mask, box, grid), grid, _DISTANCE_VOXELS)
     appearance = Appearance(canvas.read(grid), grid, phi, max(-float(phi.min()), 1))
     contour = Contour(phi, phi, grid, appearance.speed(phi), appearance.edges, 1.0, np.zeros(0), 0.0)
     return Outline(contour, canvas, contour.weights, *appearance.mixtures)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from skimage.feature import match_template
 
-from ..kernels.filters import smooth
+from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array, as_float32
 from ..model.errors import InputError
 from ..model.grid import Grid, Region, bounding_region, homogeneous
@@ -15,9 +15,10 @@ from ..model.intensity import intensities
 from ..model.layout import solver_grid
 from ..model.volume import Volume, as_labels, as_volume
 from ..segmentation.appearance import Appearance
-from ..segmentation.distance import signed_distance
+from ..segmentation.distance import quick_distance
 from .editing import labels_for
 
+_JUMP_VOXELS = 10_000
 _UNKNOWN = 1e6  # a φ that is on neither side
 _SHIFT_COST, _WORTH_A_JUMP = 0.15, 0.1  # in correlation: for the longest shift, and for any
 
@@ -103,9 +104,9 @@ def _sparsest_axis(labels: Array) -> int:
     return int(np.argmin([(each[1:] & each[:-1]).sum() / each.sum() for each in used]))
 
 
-def distance_to(mask: Array, grid: Grid) -> Array:
+def distance_to(mask: Array, grid: Grid, most_voxels: int = 100_000) -> Array:
     """φ of a mask, which goes on past the frame's edges where it touches them."""
-    return np.full(mask.shape, -max(mask.shape), np.float32) if mask.all() else signed_distance(mask, grid)
+    return np.full(mask.shape, -max(mask.shape), np.float32) if mask.all() else quick_distance(mask, grid, most_voxels)
 
 
 def borrowed_force(values: Array, grid: Grid, known: dict[int, Array], blur: float) -> Array:
@@ -122,18 +123,21 @@ def borrowed_force(values: Array, grid: Grid, known: dict[int, Array], blur: flo
 
 def jump(before: Array, after: Array, mask: Array) -> Array:
     """The shift in voxels that takes the surroundings of `mask` from one frame to the next; zero unless it is clear."""
-    region = bounding_region(mask, 3)
-    before, after = (np.nan_to_num(frame.mean(0)) for frame in (before, after))
-    room = np.subtract(after.shape, before[region].shape) + 1
+    small = Grid.regular(mask.shape).within(_JUMP_VOXELS).shape
+    if not (core := resize(mask, small) > 0.25).any():
+        return np.zeros(3, int)
+    region, zoom = bounding_region(core, 2), np.divide(mask.shape, small)
+    before, after = (resize(np.nan_to_num(frame.mean(0)), small) for frame in (before, after))
+    room = np.subtract(small, before[region].shape) + 1
     if room.prod() == 1:
         return np.zeros(3, int)
-    scores = match_template(after, before[region]).reshape(room)
+    plane = 0 if small[0] == 1 else slice(None)
+    scores = match_template(after[plane], before[region][plane]).reshape(room)
     home = tuple(side.start for side in region)
-    shifts = np.indices(scores.shape) - np.reshape(home, (3, 1, 1, 1))
-    lengths = np.linalg.norm(shifts, axis=0)
+    lengths = np.linalg.norm(np.indices(scores.shape) - np.reshape(home, (3, 1, 1, 1)), axis=0)
     scores = scores - _SHIFT_COST * lengths / lengths.max()
     best = np.unravel_index(scores.argmax(), scores.shape)
-    return np.subtract(best, home) * (scores[best] > max(scores[home] + _WORTH_A_JUMP, 0.5))
+    return np.subtract(best, home) * zoom * (scores[best] > max(scores[home] + _WORTH_A_JUMP, 0.5))
 
 
 def paint(labels: Array, shapes: Sequence[tuple[int, Region, Array]]) -> Array:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
@@ -96,13 +97,18 @@ def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iter
     prompt: dict[str, Any] = {kind: Volume(mask, drawn)}
     labels = np.zeros(image.grid.shape, np.uint8)
     slices = np.moveaxis(labels, axis, 0)
-    slices[index] = outline(plane, **prompt).labels.data.squeeze(axis)
+    first = outline(plane, **prompt)
+    slices[index], shown = (
+        first.labels.data.squeeze(axis),
+        SegmentationStep(0, 0, first.outlines, None, first.dtype, {}, None),
+    )
     if not slices[index].any():
         raise InputError("No object was found there. Draw closely around it, on a slice where it is clear.")
     for carried in iter_carry(image, labels, start=index, axis=axis):
         slices[carried.index] = carried.labels
+        yield replace(shown, progress=carried.progress)
     found = reopen(image, labels)
-    yield SegmentationStep(1, 0, found.outlines, None, found.dtype, {}, None)
+    yield replace(shown, outlines=found.outlines)
 
 
 def _window(canvas: Canvas, drawn: Grid, margin: Array) -> tuple[Picture, Picture]:

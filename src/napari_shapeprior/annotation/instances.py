@@ -14,7 +14,7 @@ from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
 from ..kernels.sampling import sample
 from ..model.errors import InputError
-from ..model.grid import Grid, homogeneous, map_points
+from ..model.grid import Grid, homogeneous
 from ..model.regions import label_regions
 from ..model.volume import Volume, as_volume
 from ..segmentation.api import canvas_for, finish
@@ -91,7 +91,11 @@ def iter_segment_instances(
         first = settled(placement)
         # An outline tells the rotation and the size far better than a seed does.
         inside = first.contour.phi < 0
-        outlines[label] = settled(_on_mask(prior.shapes.whole, inside, first.contour.grid)) if inside.any() else first
+        outlines[label] = (
+            settled(replace(_on_mask(prior.shapes.whole, inside, first.contour.grid), searched=True))
+            if inside.any()
+            else first
+        )
         step = SegmentationStep(count / len(ids), 0, dict(outlines), None, dtype, {}, None)
         yield step
     yield finish(step, image.grid, clicks, marks=marks)
@@ -119,10 +123,17 @@ def _turned_to(dictionary: Dictionary, mask: Array, grid: Grid) -> tuple[Array, 
     """The similarity that lays a mask best on the mean shape, and its scale."""
     frame = dictionary.frame
     points, centred, size = _moments(mask, grid, frame.spanned)
-    _, own, own_size = _moments(dictionary.mean_shape[0] < 0, frame, frame.spanned)
-    scale = np.where(frame.spanned, own_size / size, 1)
-    poses = [np.linalg.solve(own, homogeneous(turn * scale) @ centred) for turn in _turns(frame.spanned, "O")]
-    return min(poses, key=lambda pose: _depths(dictionary, map_points(pose, points)).mean()), own_size / size
+    own, own_size = _lie_of(dictionary)
+    turns = np.tile(np.eye(4), (24, 1, 1))
+    turns[:, :3, :3] = _turns(frame.spanned, "O") * np.where(frame.spanned, own_size / size, 1)
+    poses = np.linalg.inv(own) @ turns @ centred
+    landed = points @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
+    return poses[_depths(dictionary, landed).mean(1).argmin()], own_size / size
+
+
+@lru_cache(1)
+def _lie_of(dictionary: Dictionary) -> tuple[Array, float]:
+    return _moments(dictionary.mean_shape[0] < 0, dictionary.frame, dictionary.frame.spanned)[1:]
 
 
 def _depths(dictionary: Dictionary, points: Array) -> Array:
@@ -169,8 +180,11 @@ def _at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int
 
     core = np.argwhere(dictionary.mean_shape[0] <= dictionary.mean_shape.min() / 3)
     spots = frame.to_physical(core[np.linspace(0, len(core) - 1, _SPOTS + 2)[1:-1].astype(int)])
-    linears = [turn * np.where(frame.spanned, size, 1) for turn in _turns(frame.spanned, "I") for size in sizes[1:3]]
-    tried = np.array([homogeneous(linear, click - linear @ spot) for linear in linears for spot in spots])
+    turns = _turns(frame.spanned, "I")
+    linears = np.concatenate([turns * np.where(frame.spanned, size, 1) for size in sizes[1:3]])
+    tried = np.tile(np.eye(4), (len(linears), _SPOTS, 1, 1))
+    tried[..., :3, :3], tried[..., :3, 3] = linears[:, None], click - spots @ linears.swapaxes(1, 2)
+    tried = tried.reshape(-1, 4, 4)
     # Each of the best few then wanders, in ever smaller steps.
     finalists = tried[np.argsort(-scores(tried), kind="stable")[:_FINALISTS]]
     for step in 1, 0.7, 0.45, 0.3:
@@ -185,4 +199,4 @@ def _at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int
         tried = finalists.repeat(32, 0) @ nudges
         merit = scores(tried).reshape(_FINALISTS, -1)
         finalists = tried[merit.argmax(1) + 32 * np.arange(_FINALISTS)]
-    return Placement(np.linalg.inv(finalists[merit.max(1).argmax()]))
+    return Placement(np.linalg.inv(finalists[merit.max(1).argmax()]), searched=True)

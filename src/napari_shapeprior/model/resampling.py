@@ -1,7 +1,7 @@
 """Building an image block by block, reading only the part of the source that each block needs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import product
 from typing import Any
 
@@ -52,12 +52,13 @@ def by_blocks(
     def fill(region: Region) -> None:
         out[region] = block(region).reshape(out[region].shape)
 
-    sides = [
-        [slice(start, min(start + step, size)) for start in range(0, size, step)]
-        for size, step in zip(grid.shape, _BLOCK[grid.ndim], strict=True)
-    ]
-    run_each(fill, product(*sides))
+    run_each(fill, blocks_of(grid))
     return out
+
+
+def blocks_of(grid: Grid) -> Iterable[Region]:
+    steps = zip(grid.shape, _BLOCK[grid.ndim], strict=True)
+    return product(*([slice(start, min(start + step, size)) for start in range(0, size, step)] for size, step in steps))
 
 
 def _part_around(source: Volume, positions: Array) -> tuple[Volume, Array]:

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from ..kernels.fields import inverse_displacement
 from ..kernels.jit import Array, as_float32
+from ..kernels.pool import run_each
 from ..kernels.sampling import move_positions, sample
 from .errors import InputError
 from .grid import Grid, Region, homogeneous, matrix_in_3d
-from .resampling import by_blocks, indices, read_intensities, read_labels
+from .resampling import blocks_of, by_blocks, indices, read_intensities, read_labels
 from .volume import Volume, as_labels, as_volume
 
 
@@ -57,19 +58,27 @@ class Transform:
     def from_displacement(cls, vectors: Volume, moving: Grid) -> Self:
         """The reverse of `displacement`."""
         grid, ndim = vectors.grid, vectors.grid.ndim
-        index = indices(tuple(slice(0, size) for size in grid.shape))
-        shifts = np.zeros_like(index)
-        shifts[-ndim:] = vectors.channels().reshape(ndim, -1)
-        to_voxels = matrix_in_3d(homogeneous(np.linalg.inv(grid.affine[:-1, :-1])))
-        shifts = move_positions(as_float32(to_voxels), shifts)
+        to_voxels = as_float32(matrix_in_3d(homogeneous(np.linalg.inv(grid.affine[:-1, :-1]))))
+        data = vectors.loaded()
+
+        def in_voxels(some: Array) -> Array:
+            shifts = np.zeros((3, some.size // ndim), np.float32)
+            shifts[-ndim:] = some.reshape(-1, ndim).T
+            return move_positions(to_voxels, shifts)
 
         # With the best affine split off, the transform also holds beyond the grid, and inverts from a close start.
-        some = np.random.default_rng(0).integers(grid.size, size=4096)
-        fit = np.linalg.lstsq(np.c_[index[:, some].T, np.ones(len(some))], shifts[:, some].T)[0]
+        some = np.unravel_index(np.random.default_rng(0).integers(grid.size, size=4096), grid.shape_3d)
+        fit = np.linalg.lstsq(np.c_[*some, np.ones(4096)], in_voxels(data[some[-ndim:]]).T)[0]
         affine = homogeneous(np.eye(3) + fit[:3].T, fit[3])
         if abs(np.linalg.det(affine)) < 1e-6:
             affine = np.eye(4)
-        remainder = move_positions(as_float32(np.linalg.inv(affine)), index + shifts) - index
+        remainder, undo = np.empty((3, *grid.shape), np.float32), as_float32(np.linalg.inv(affine))
+
+        def fill(region: Region) -> None:
+            index, part = indices(region), remainder[:, *region]
+            part[:] = (move_positions(undo, index + in_voxels(data[region])) - index).reshape(part.shape)
+
+        run_each(fill, blocks_of(grid))
         matrix = grid.affine @ affine[-ndim - 1 :, -ndim - 1 :] @ np.linalg.inv(grid.affine)
         steps = Deformation(grid, remainder.reshape(3, *grid.shape_3d)), matrix
         return cls(grid, moving, steps + cls.placement(grid, moving).steps)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..kernels.filters import smooth
+from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import redistance
 from ..model.grid import Grid
@@ -25,3 +25,12 @@ def signed_distance(share: Array, grid: Grid) -> Array:
     beside = (np.abs(soft) < 0.4) & ((soft < 0) == inside)
     phi[beside] = 2 * soft[beside]
     return redistance(phi, grid.voxel, 4)
+
+
+def quick_distance(mask: Array, grid: Grid, most_voxels: int) -> Array:
+    """The same for a large mask, found on at most `most_voxels`. Every voxel still keeps its side."""
+    coarse = grid.within(most_voxels)
+    if coarse.shape == grid.shape or (share := resize(mask, coarse.shape)).min() > 0.25:
+        return signed_distance(mask, grid)
+    phi = resize(signed_distance(share, coarse), grid.shape) * np.float32(coarse.finest / grid.finest)
+    return redistance(np.where(mask, np.minimum(phi, -0.2), np.maximum(phi, 0.2)), grid.voxel, 2)

@@ -56,13 +56,15 @@ def outline(
 
     previous = grids[0]
     if placement.start is None:
-        grey = blur(images[0].grey, 0.5 / previous.voxel, least=0.5)
-        shapes.pose = search_pose(grey, previous, dictionary, placement.anchor)
+        if not placement.searched:
+            grey = blur(images[0].grey, 0.5 / previous.voxel, least=0.5)
+            shapes.pose = search_pose(grey, previous, dictionary, placement.anchor)
         phi = shapes.on(previous)
     else:
         mask, on = placement.start
-        share = warp(mask[None], region.index_map(on), region.shape, fill=0)[0]
-        phi = signed_distance(resize(share, previous.shape), previous)
+        small = on.coarsened(previous.finest, least=2)
+        share = warp(resize(mask, small.shape)[None], previous.index_map(small), previous.shape, fill=0)[0]
+        phi = signed_distance(share, previous)
 
     for level, (grid, image) in enumerate(zip(grids, images, strict=True)):
         phi = redistance(resize(phi, grid.shape) * np.float32(previous.finest / grid.finest), grid.voxel, 4)

@@ -15,11 +15,15 @@ _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """The fit is tied to the pose `anchor`. `box` bounds the structure, and `start` is a first mask on a grid."""
+    """The fit is tied to the pose `anchor`. `box` bounds the structure, and `start` is a first mask on a grid.
+
+    A pose that has been `searched` for in the image already needs no other look around.
+    """
 
     anchor: Array
     box: Grid | None = None
     start: tuple[Array, Grid] | None = field(default=None, repr=False)
+    searched: bool = False
 
 
 def _pose_filling(dictionary: Dictionary, box: Grid, bounded: Array) -> Array:

@@ -68,3 +68,29 @@ def test_segment(seed):
         assert np.isfinite([found.confidence, found.energy, *found.weights]).all()
         assert np.isfinite(found.uncertainty.data).all()
         assert sp.correct(found, include=target.origin).labels.data.flat[0]
+
+
+@pytest.mark.parametrize("job", ["outline", "reopen", "carry", "fill", "instances", "measure"])
+def test_annotation(seed, job):
+    rng = np.random.default_rng(seed)
+    grid = odd_grid(rng, 3 if job in ("carry", "fill") else rng.choice([2, 3]))
+    image, labels = odd_image(rng, grid, rng.choice([0, 0, 1]) * (3,)), odd_labels(rng, grid)
+    points = grid.to_physical(rng.integers(grid.shape, size=(rng.integers(1, 4), grid.ndim)))
+    sparse = sp.Volume((labels.data.T * (np.arange(grid.shape[0]) % 4 == 0)).T, grid)
+    prompt = [{"box": labels}, {"lasso": labels}, {"include": points}][seed % 3]
+    calls = {
+        "outline": lambda: sp.outline(image, **prompt).labels,
+        "reopen": lambda: sp.correct(sp.reopen(image, labels), exclude=points).labels,
+        "carry": lambda: sp.carry(image, sparse, axis=0, start=0),
+        "fill": lambda: sp.fill_between(image, sparse, axis=0),
+        "instances": lambda: (
+            sp.segment_instances(
+                image, sp.learn([labels]), points if seed % 2 else labels.cropped((slice(9),) * grid.ndim)
+            ).labels
+        ),
+        "measure": lambda: sp.measure(labels, sparse) and labels,
+    }
+    with contextlib.suppress(sp.InputError):
+        result = calls[job]()
+        assert result.grid.matches(grid)
+        assert result.data.dtype.kind in "iu"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cohorts import shell, write_cases
 from npe2 import PluginManifest
 from phantoms import phantom
 from typer.testing import CliRunner
@@ -71,10 +73,31 @@ def test_a_command_fails_without_a_traceback(tmp_path):
     assert "cannot be written" in result.output
 
 
-PAGES = [page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if "```python" in page.read_text("utf-8")]
+PAGES = [page for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")) if "```python" in page.read_text("utf-8")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
+
+
+def test_the_commands_in_the_docs_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder, seeds, side in ("images", [3, 4], 0), ("labels", [3, 4], 1), ("scans", [1, 2], 0), ("truth", [1, 2], 1):
+        write_cases(tmp_path / folder, seeds, side=side)
+    for line in re.search(r"```sh\n(.*?)```", (ROOT / "docs/command.md").read_text("utf-8"), re.DOTALL)[1].splitlines():
+        shell(*shlex.split(line)[1:])
+    assert sp.dice(sp.read("carried.nii.gz"), sp.read("truth/case1.nii.gz"))[1] > 0.85
+
+
+def test_the_docs_name_the_whole_api_and_their_links_lead_somewhere():
+    reference = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in sp.__all__ if not re.search(rf"`{name}[`(]", reference)] == []
+    for page in ROOT / "README.md", *ROOT.glob("docs/**/*.md"):
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower().replace(",", ""), re.MULTILINE)
+                assert heading.replace("-", " ") in titles, (page, heading)

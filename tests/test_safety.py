@@ -137,7 +137,7 @@ attempt(lambda: sp.register(sample.image, sample.image))
 """,
         tmp_path,
     )
-    expected = ["limit"] * 2 + ["GB is free"] * 2 + ["limit", "GB is free"] + ["limit"] * 3 + ["done"]
+    expected = ["limit"] * 2 + ["GB is free"] * 2 + ["limit"] + ["GB is free"] * 2 + ["limit"] * 2 + ["done"]
     assert [word if word in line else line for word, line in zip(expected, said, strict=True)] == expected
 
 

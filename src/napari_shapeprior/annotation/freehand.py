@@ -13,6 +13,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import CLEARANCE, redistance
 from ..model.errors import InputError
 from ..model.grid import Grid
+from ..model.memory import check_memory
 from ..model.volume import Volume, as_volume
 from ..registration.features import Picture
 from ..segmentation.api import finish
@@ -69,6 +70,7 @@ def iter_outline(
         Clicks or scribbles, as for `correct`. Without a box or a lasso, what is to be included marks the object.
     """
     image = as_volume(image, "image", channel_axis)
+    check_memory(image.grid.size, "The label image")
     canvas, clicks = Canvas(image), marked_voxels(include, "include", image.grid)
     if box is not None and lasso is not None:
         raise InputError("Both a box and a lasso were given. Choose one.")

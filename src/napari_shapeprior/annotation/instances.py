@@ -133,7 +133,7 @@ def _turned_to(dictionary: Dictionary, mask: Array, grid: Grid) -> tuple[Array, 
 
 @lru_cache(1)
 def _lie_of(dictionary: Dictionary) -> tuple[Array, float]:
-    return _moments(dictionary.mean_shape[0] < 0, dictionary.frame, dictionary.frame.spanned)[1:]
+    return _moments(dictionary.core(0), dictionary.frame, dictionary.frame.spanned)[1:]
 
 
 def _depths(dictionary: Dictionary, points: Array) -> Array:
@@ -178,7 +178,7 @@ def _at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int
         marks = 0.1 * (depths[:, 0] + 0.6).clip(0) + (0.2 - depths[:, 1:]).clip(0).sum(1)
         return judge.scores(np.linalg.solve(picture.grid.affine, to_image)) - marks
 
-    core = np.argwhere(dictionary.mean_shape[0] <= dictionary.mean_shape.min() / 3)
+    core = np.argwhere(dictionary.core(1 / 3))
     spots = frame.to_physical(core[np.linspace(0, len(core) - 1, _SPOTS + 2)[1:-1].astype(int)])
     turns = _turns(frame.spanned, "I")
     linears = np.concatenate([turns * np.where(frame.spanned, size, 1) for size in sizes[1:3]])

@@ -11,7 +11,6 @@ from typing import Any
 from magicgui import widgets
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
     QComboBox,
     QFormLayout,
@@ -160,7 +159,7 @@ class Panel(QWidget):
         layout = QVBoxLayout(self)
         layout.addWidget(_form(main))
         if rare:
-            self.more = QCollapsible("More options…", collapsedIcon=QIcon(), expandedIcon=QIcon())
+            self.more = QCollapsible("More options…", collapsedIcon=" ", expandedIcon=" ")
             self.more.addWidget(_form(rare))
             layout.addWidget(self.more)
         for row in *rows, (self.run_button, self.stop_button):

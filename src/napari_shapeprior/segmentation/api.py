@@ -10,6 +10,7 @@ import numpy as np
 from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import Grid
+from ..model.memory import check_memory
 from ..model.options import check_range
 from ..model.volume import Volume, as_volume
 from .canvas import Canvas
@@ -124,6 +125,7 @@ def canvas_for(image: Volume, prior: Prior) -> Canvas:
         raise InputError(
             f"The prior is a {type(prior).__name__}. Make one with `learn`, or open one with `read_prior`."
         )
+    check_memory(image.grid.size * prior.dtype.itemsize, "The label image")
     canvas = Canvas(image.in_unit(prior.shapes.examples[0].grid.unit), image.grid)
     if (ndim := canvas.grid.spanned.sum()) != prior.ndim:
         raise InputError(

@@ -1,6 +1,5 @@
 """The image as the solver sees it, and the way back."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
 from ..model.intensity import intensities
 from ..model.layout import flattened, solver_grid, user_grid
 from ..model.transform import Deformation, Transform, labels_on
-from ..model.volume import Volume, as_labels, check_size
+from ..model.volume import Volume, as_labels
 from ..registration.features import Picture
 from ..registration.mapping import Mapping
 
@@ -29,7 +28,6 @@ class Canvas:
 
     def __init__(self, image: Volume, home: Grid | None = None) -> None:
         """`home` is the image's grid in the unit that results should have."""
-        check_size(image.grid.shape, math.prod(image.data.shape[image.grid.ndim :]))
         self.home = home or image.grid
         self.image, upright = image, solver_grid(image.grid, "image")
         self.grid = flattened(upright)

@@ -138,6 +138,11 @@ class Dictionary:
         """ψ₀, as (1, z, y, x)."""
         return self.mix(np.full(len(self.shapes), 1 / len(self.shapes)))
 
+    def core(self, share: float) -> Array:
+        """Where the mean shape is at least that `share` of its greatest depth. It is never empty."""
+        deepest = self.mean_shape.min()
+        return self.mean_shape[0] <= max(share * deepest, deepest)
+
     def mix(self, weights: Array) -> Array:
         """``Dw`` as (1, z, y, x), offset to keep the mixed volume: mixing distances alone thins a shape."""
         used = np.flatnonzero(weights)

@@ -92,7 +92,7 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
 
 def around_click(canvas: Canvas, dictionary: Dictionary, click: Array) -> Placement:
     """A click gives no size, so the search starts from the examples' own."""
-    frame, inside = dictionary.frame, np.argwhere(dictionary.mean_shape[0] <= dictionary.mean_shape.min() / 2)
+    frame, inside = dictionary.frame, np.argwhere(dictionary.core(0.5))
     middle = inside[np.linalg.norm((inside - inside.mean(0)) * frame.spacing, axis=1).argmin()]
     anchor = homogeneous(np.ones(3), frame.to_physical(middle) - click)
     around = surroundings(canvas, dictionary, Placement(anchor), 0.7)

@@ -115,6 +115,12 @@ def test_the_brush_and_panning_keep_the_mouse(viewer, hands):
     assert hands.widget.proposal is None
 
 
+def test_a_proposal_over_another_object_says_so(viewer, hands):
+    viewer.add_labels(7 * FIRST.astype("u1"))
+    hands.box(FIRST)
+    assert "labelled already" in hands.widget.status.text()
+
+
 def test_an_id_that_the_layer_cannot_hold_is_refused(viewer, hands):
     labels = viewer.add_labels(255 * SECOND.astype("u1"))
     labels.selected_label = 255
@@ -359,7 +365,8 @@ def test_every_widget_fits_a_small_window_and_explains_itself(viewer, theme):
         pause(30)
         size = widget.minimumSizeHint()
         assert size.height() < 620 and size.width() < 400, (title, size)
-        for control in widget.findChildren((QAbstractButton, QComboBox, QAbstractSpinBox, QTreeWidget)):
+        kinds = QAbstractButton, QComboBox, QAbstractSpinBox, QTreeWidget
+        for control in (child for kind in kinds for child in widget.findChildren(kind)):
             if control.isVisible() and control.parent() is not getattr(widget, "more", None):
                 assert control.toolTip() or control.parent().toolTip(), (title, control)
         assert widget.run_button.isEnabled() or widget.status.text()

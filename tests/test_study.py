@@ -81,6 +81,7 @@ def test_accepted_and_edited_work_is_never_replaced(tmp_path, batch):
     (tmp_path / "out" / "results.csv").write_text("my notes")
     assert batch("--smoothness", 3, "--overwrite", "--format", "nrrd") == ["case3"]
     assert (sp.read(tmp_path / "out" / "case2_labels.nii.gz").data == 7).all()
+    assert [path.name for path in tmp_path.glob("out/case3*")] == ["case3_labels.nrrd"]
     assert (tmp_path / "out" / "results.csv").read_text() == "my notes"
     rows = {row["case"]: (row["state"], row["id"]) for row in table(tmp_path / "out" / "results-2.csv")}
     assert rows == {"case1": ("accepted", "1"), "case2": ("edited", "7"), "case3": ("proposed", "1")}

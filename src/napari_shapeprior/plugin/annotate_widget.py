@@ -162,7 +162,7 @@ class AnnotateWidget(LoopPanel):
                 raise InputError(
                     "The prior's examples are of another kind. Check This slice only, or draw with a tool."
                 )
-            return partial(proposals.all_structures, space, prior)
+            return partial(proposals.all_structures, space, space.labels(), prior)
         if layer == space.labels_layer:
             raise InputError(
                 f"{layer.name} is both the seeds and where the results go. Choose none as Labels to get a new layer."

@@ -48,10 +48,9 @@ class Proposal:
         edit = edit_for(self.space.labels(), self.found, reopened=self.reopened)
         return replace(edit, values=edit.values.astype(np.int64) + self.offset) if self.offset else edit
 
-    def overlap(self) -> float:
-        """The share of what it adds that other objects have already."""
-        nothing = np.broadcast_to(np.uint8(0), (labels := self.space.labels()).grid.shape)
-        edit = edit_for(Volume(nothing, labels.grid), self.found)
+    def taken(self, labels: Volume) -> float:
+        """The share of it that other objects in `labels` have already."""
+        edit = edit_for(Volume(np.broadcast_to(np.uint8(0), labels.grid.shape), labels.grid), self.found)
         ids = np.asarray(getattr(labels.data, "vindex", labels.data)[edit.indices])
         return float(np.mean((ids != 0) & (ids != edit.values.astype(np.int64) + self.offset))) if len(ids) else 0.0
 
@@ -62,8 +61,6 @@ class Proposal:
             f"Left-click to {'add one' if self.alike else 'include'}, right-click to exclude, {keys.ACCEPT} to accept."
         )
         doubt = f" Do not trust this: {self.found.problem}" if self.found.problem else ""
-        if (taken := self.overlap()) > 0.1:
-            doubt += f" {taken:.0%} of it is labelled already, and that part will be left as it is."
         labels, source = self.found.labels, self.space.source
         render = partial(
             lambda move, part: move.apply_labels(labels, onto=part),
@@ -85,11 +82,13 @@ def _picture(source: Source, render: Callable[[Grid], Volume]) -> Picture:
 
 
 def _stream(
-    space: Workspace, steps: Iterator[SegmentationStep], finish: Callable[[Segmentation], Proposal]
+    space: Workspace, labels: Volume, steps: Iterator[SegmentationStep], finish: Callable[[Segmentation], Proposal]
 ) -> Iterator[Frame]:
     for step in steps:
         if isinstance(step, Segmentation):
-            yield finish(step).frame()
+            frame, taken = (proposal := finish(step)).frame(), proposal.taken(labels)
+            note = f" {taken:.0%} of it is labelled already, and that part will be left as it is."
+            yield replace(frame, status=frame.status + note * (taken > 0.1))
         else:
             yield Frame(step.progress, "Outlining.", {ROLE: _picture(space.source, step.labels_on)})
 
@@ -116,14 +115,16 @@ def one_structure(
         wanted = max(_used_ids(all_labels) | {0}) + 1
     if prior is not None and wanted in prior.ids:
         options = {"start" if key == "lasso" else key: value for key, value in prompt.items()}
-        yield from _stream(space, iter_segment(space.image, prior.only(wanted), **options), partial(Proposal, space))
+        yield from _stream(
+            space, labels, iter_segment(space.image, prior.only(wanted), **options), partial(Proposal, space)
+        )
     else:
         steps = iter_outline(space.image, **prompt)
-        yield from _stream(space, steps, partial(Proposal, space, offset=wanted - 1))
+        yield from _stream(space, labels, steps, partial(Proposal, space, offset=wanted - 1))
 
 
-def all_structures(space: Workspace, prior: Prior) -> Iterator[Frame]:
-    return _stream(space, iter_segment(space.image, prior), partial(Proposal, space))
+def all_structures(space: Workspace, labels: Volume, prior: Prior) -> Iterator[Frame]:
+    return _stream(space, labels, iter_segment(space.image, prior), partial(Proposal, space))
 
 
 def shapes_among(space: Workspace, labels: Volume) -> Prior | None:
@@ -144,7 +145,7 @@ def many_alike(
         """Rough labels keep their ids if those are free."""
         return Proposal(space, found, max(taken + 1 - min(found.outlines), 0), alike=shapes)
 
-    yield from _stream(space, steps, proposal)
+    yield from _stream(space, all_labels, steps, proposal)
 
 
 def reopened(space: Workspace, labels: Volume, ids: list[int] | None, marks: dict[str, Any]) -> Iterator[Frame]:

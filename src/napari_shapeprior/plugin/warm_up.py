@@ -1,6 +1,7 @@
 """Compiling or loading the kernels while the user is still choosing layers."""
 
 import threading
+from contextlib import suppress
 from functools import cache
 
 from ..registration.api import register
@@ -11,8 +12,9 @@ from ..segmentation.prior import learn
 
 def _run_both_jobs() -> None:
     sample = occluded_structure(examples=2)
-    found = segment(sample.image, learn(sample.examples), box=sample.box)
-    if threading.main_thread().is_alive():
+    # The thread pool refuses work once the user has quit.
+    with suppress(RuntimeError):
+        found = segment(sample.image, learn(sample.examples), box=sample.box)
         register(sample.image[::2, ::2], found.labels.data[::2, ::2])
 
 

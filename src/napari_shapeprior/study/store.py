@@ -201,6 +201,8 @@ class Study:
             self._save_record(name, record, outcome.overlay)
             for file, draft in drafts.items():
                 publish(draft, self.folder / file)
+            if (former := next(iter(old.outputs), None)) and former not in drafts and (self.folder / former).is_file():
+                (self.folder / former).unlink()  # the same result in another format, which would pass for a second one
             if earlier:
                 self._save_record(name, replace(record, earlier=[]))
 

@@ -53,7 +53,7 @@ def filling() -> None:
             began = time.perf_counter()
             ours, middle = sp.fill_between(image, drawn, axis=axis), time.perf_counter()
             theirs, ended = (
-                np.asarray(itk.morphological_contour_interpolator(theirs, axis=2 - axis)),
+                itk.array_from_image(itk.morphological_contour_interpolator(theirs, axis=2 - axis)),
                 time.perf_counter(),
             )
             errors = (1 - mean_dice(one.take(between, axis), truth.data.take(between, axis)) for one in (ours, theirs))

@@ -33,10 +33,9 @@ from ..segmentation.shapes import Shapes
 from .editing import labels_for
 
 MOST_INSTANCES = 10_000
-_POINTS = 300  # that stand for a mask
+_POINTS = 2000  # that stand for a mask
 _SPOTS = 14  # places within the shape where a click may have landed
 _FINALISTS = 4
-_LOOSE = Factors(0.5, 0.1)  # the first few objects never show all the variety
 
 
 def segment_instances(
@@ -84,7 +83,7 @@ def iter_segment_instances(
         raise InputError(f"There are {len(ids):,} seeds. Give from 1 to {MOST_INSTANCES:,}.")
 
     def settled(placement: Placement) -> Outline:
-        return deque(Run(canvas, prior, _LOOSE).from_masks(placement), 1)[0].outlines[1]
+        return deque(Run(canvas, prior, Factors()).from_masks(placement), 1)[0].outlines[1]
 
     dtype = np.result_type(*map(np.min_scalar_type, (min(ids), max(ids))))
     for count, (label, placement) in enumerate(zip(ids, placements, strict=True), 1):
@@ -128,7 +127,8 @@ def _turned_to(dictionary: Dictionary, mask: Array, grid: Grid) -> tuple[Array, 
     turns[:, :3, :3] = _turns(frame.spanned, "O") * np.where(frame.spanned, own_size / size, 1)
     poses = np.linalg.inv(own) @ turns @ centred
     landed = points @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
-    return poses[_depths(dictionary, landed).mean(1).argmin()], own_size / size
+    # Only the rim tells one end from the other.
+    return poses[_depths(dictionary, landed).clip(-0.2).mean(1).argmin()], own_size / size
 
 
 @lru_cache(1)

@@ -29,7 +29,7 @@ _WINDOW = 4.0  # of the local normalisation, in voxels
 _UNSEEN = 2.0  # the residual where an example's image does not reach
 _RIDGE = 0.25  # spreads the weight among examples that match about equally well
 _THOROUGH = Settings(smoothness=SOFT, search=False)
-_BRIEF = Settings(smoothness=SOFT, search=False, linear_steps=3, max_steps=6)
+_BRIEF = Settings(smoothness=SOFT, search=False, linear_steps=2, max_steps=4)
 _STACKED = Settings(smoothness=SOFT, search=False, linear_steps=0, max_steps=10)
 _PLANE = 70**2  # voxels; finer fields fit texture, not shape
 _APART = 1e4  # voxels

@@ -54,7 +54,7 @@ def correcting(viewer: Any) -> None:
     hands = Hands(viewer, "Annotate")
     hands.box(sample.truth)
     hands.drag((70, 112), (72, 124), (78, 136))
-    hands.click((48, 58), button=RIGHT)
+    hands.click((58, 58), button=RIGHT)
 
 
 def slices(viewer: Any) -> None:

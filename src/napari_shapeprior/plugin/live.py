@@ -103,6 +103,8 @@ class LiveLayers(QObject):
             for old, new in zip(shown.levels, picture.levels, strict=True):
                 old.become(new)
             layer.refresh(thumbnail=False, extent=False, highlight=False)
+        elif shown.data is picture.data:
+            layer.refresh(thumbnail=False, extent=False, highlight=False)
         else:
             layer.data, self._layers[role] = picture.layer_data, (layer, picture)
 

@@ -14,7 +14,8 @@ from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
 from ..model.errors import plain_message
 
 _POLL_MILLISECONDS = 15
-_FRAME_SECONDS = 0.075, 0.5  # the least and the most between frames
+_FRAME_SECONDS = 0.075, 0.6  # the least and the most between frames
+_SHARE = 0.12  # of the time, for drawing
 
 
 @dataclass(eq=False)
@@ -59,6 +60,7 @@ class Runner(QObject):
         """An item is emitted again and again until it `is_drawn`, or a newer one comes."""
         super().__init__(parent)
         self._is_drawn, self._next_frame = is_drawn, 0.0
+        self._drawing_since: float | None = None
         self._run: _Run | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._drain)
@@ -71,7 +73,7 @@ class Runner(QObject):
         self.cancel()
         self._run = _Run()
         create_worker(_work, self._run, job, _start_thread=True)
-        self._next_frame = 0.0
+        self._next_frame, self._drawing_since = 0.0, None
         self._timer.start(_POLL_MILLISECONDS)
 
     def cancel(self) -> None:
@@ -85,6 +87,10 @@ class Runner(QObject):
         run = self._run
         if run is None:
             return
+        if self._drawing_since is not None:
+            # By now the frame has been painted too. Both hold up the solver, so costly frames come less often.
+            cost, (least, most) = time.perf_counter() - self._drawing_since - _POLL_MILLISECONDS / 1000, _FRAME_SECONDS
+            self._next_frame, self._drawing_since = self._drawing_since + min(max(cost / _SHARE, least), most), None
         result, problem = run.outcome or (None, None)
         if problem is not None or (run.outcome and self._is_drawn(result)):
             self.cancel()
@@ -94,6 +100,4 @@ class Runner(QObject):
         elif (run.latest or run.unfinished) and (began := time.perf_counter()) >= self._next_frame:
             self.advanced.emit(item := run.latest.pop() if run.latest else run.unfinished)
             run.unfinished = None if self._is_drawn(item) else item
-            # Drawing holds the GIL, so costly frames come less often.
-            least, most = _FRAME_SECONDS
-            self._next_frame = began + min(max(3 * (time.perf_counter() - began), least), most)
+            self._drawing_since = None if run.unfinished else began

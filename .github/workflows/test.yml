@@ -1,4 +1,4 @@
-# Only the Linux steps have been run, and outside GitHub.
+# These checks have been run only on Linux, with Python 3.11, and outside GitHub.
 name: test
 
 on: [push, pull_request]

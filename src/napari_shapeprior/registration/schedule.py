@@ -27,8 +27,8 @@ class Stepping:
 
 # At the finest level, the next, and all coarser ones.
 _SOFT_IN_SOLID = [
-    Stepping(0.7, 0.14, 0.12, 1.9, 0.5, 0.85, 0.13, 1.0, 5),
-    Stepping(0.62, 0.14, 0.12, 1.9, 0.5, 0.85, 0.25, 1.0, 21),
+    Stepping(0.58, 0.14, 0.12, 1.9, 0.5, 0.85, 0.13, 1.0, 5),
+    Stepping(0.75, 0.14, 0.12, 1.9, 0.5, 0.85, 0.25, 1.0, 21),
     Stepping(2.1, 0.14, 0.12, 1.9, 0.5, 0.85, 0.17, 1.0, 30),
 ]
 # Within a slice, what seems to move may have come through the plane, so the steps are more cautious.
@@ -67,8 +67,8 @@ def feature_weights(smoothness: float, agreement: Agreement, solid: bool) -> dic
     # the two sides of a line have the same edges, so those need more evidence.
     preferences = {
         Feature.DETAIL: (3.0 if solid else 0.04, 1.0),
-        Feature.SHADING: (0.8 if solid else 0.45, 0.05),
-        Feature.BRIGHTNESS: (1.0, 0.01),
+        Feature.SHADING: (1.35 if solid else 0.45, 0.05),
+        Feature.BRIGHTNESS: (3.0 if solid else 1.0, 0.01),
         Feature.EDGES: (0.12, 1.6),
         Feature.OUTLINES: (1.2 * agreement.edges**4 * min(1, agreement.edges / 0.85) ** 8 + 1e-3, 0.01),
     }

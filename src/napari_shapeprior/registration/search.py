@@ -15,6 +15,7 @@ from .linear import spanned_axes
 
 _SIDE = {2: 32, 3: 18}  # voxels along the fixed image's longest side
 _MOST_RATIO = {2: 10, 3: 4}  # of the two images' sizes, before the smaller gets fewer voxels
+_AXES = -3, -2, -1
 _GOLDEN = (1 + 5**0.5) / 2
 _ICOSAHEDRON = np.array([np.roll([0, a, b * _GOLDEN], k) for a, b, k in product((-1, 1), (-1, 1), range(3))])
 
@@ -35,6 +36,26 @@ def resizings(grid: Grid) -> Array:
     return np.array([np.eye(3) + (scale - 1) * axes.T @ axes for scale in (0.72, 0.83, 1.2, 1.39)])
 
 
+class Shifts:
+    """Correlates `pattern` (channels, z, y, x) on `grid`, at every shift, with images that measure `reach` voxels."""
+
+    def __init__(self, pattern: Array, grid: Grid, reach: Array) -> None:
+        # Shifts wrap around, so there must be room for about half of either to stick out.
+        sizes = np.where(grid.spanned, np.maximum(reach, grid.shape) + 0.4 * np.minimum(reach, grid.shape), 1)
+        self.shape = tuple(fft.next_fast_len(int(size), True) for size in sizes)
+        self._middle, self._spectrum = (np.array(grid.shape) - 1) / 2, fft.rfftn(pattern, self.shape, _AXES).conj()
+
+    def correlations(self, image: Array) -> Array:
+        """For each channel."""
+        return fft.irfftn(fft.rfftn(image, self.shape, _AXES) * self._spectrum, self.shape, _AXES)
+
+    def best(self, scores: Array, middle: Array) -> tuple[float, Array]:
+        """The highest score, and its matrix from the pattern's indices to those of an image with this `middle`."""
+        peak = np.array(np.unravel_index(scores.argmax(), self.shape))
+        shift = peak - np.rint((peak - middle + self._middle) / self.shape) * self.shape
+        return float(scores.max()), homogeneous(np.ones(3), shift)
+
+
 def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count: int) -> list[Array]:
     """Up to `count` fixed-to-moving matrices that correlate well: each is one of `linear_parts`, shifted."""
     extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() for side in (fixed, moving)]
@@ -46,30 +67,21 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
     )
     grid = fixed.grid
 
-    # The moving image is laid on a canvas with the fixed image's voxels, wide enough for half of either to stick out.
+    # The moving image is laid on a canvas with the fixed image's voxels.
     to_voxels = np.linalg.inv(linear_parts @ grid.affine[:3, :3])
     reach = 2 * np.abs(to_voxels @ (moving.grid.corners - moving.grid.centre).T).max((0, 2))
     reach = np.minimum(reach, (_MOST_RATIO[ndim] + 1) * np.maximum(grid.shape, 8))
-    sizes = np.maximum(reach, grid.shape) + 0.4 * np.minimum(reach, grid.shape)
-    shape = tuple(
-        fft.next_fast_len(int(size), True) if spans else 1 for size, spans in zip(sizes, grid.spanned, strict=True)
-    )
-    middle, axes = (np.array(shape) - 1) / 2, (-3, -2, -1)
-    spectrum = fft.rfftn(still, shape, axes).conj()
+    shifts = Shifts(still, grid, reach)
+    middle = (np.array(shifts.shape) - 1) / 2
 
     def best_shift(linear: Array) -> tuple[float, Array]:
         steps = linear @ grid.affine[:3, :3]
         canvas = homogeneous(steps, moving.grid.centre - steps @ middle)
-        turned = warp(turning, np.linalg.solve(moving.grid.affine, canvas), shape, fill=0)
-        detail, edges = fft.irfftn(fft.rfftn(turned, axes=axes) * spectrum, shape, axes)
+        turned = warp(turning, np.linalg.solve(moving.grid.affine, canvas), shifts.shape, fill=0)
+        detail, edges = shifts.correlations(turned)
         # Inverted contrast counts too, but less.
-        scores = edges + np.maximum(detail, -0.5 * detail)
-        peak = np.array(np.unravel_index(scores.argmax(), shape))
-        centred = middle - (np.array(grid.shape) - 1) / 2
-        shift = peak - np.rint((peak - centred) / shape) * shape
-        return scores.max() * abs(np.linalg.det(linear)) ** 0.5, canvas @ homogeneous(
-            np.ones(3), shift
-        ) @ np.linalg.inv(grid.affine)
+        score, shift = shifts.best(edges + np.maximum(detail, -0.5 * detail), middle)
+        return score * abs(np.linalg.det(linear)) ** 0.5, canvas @ shift @ np.linalg.inv(grid.affine)
 
     found = sorted(run_each(best_shift, linear_parts), key=lambda pair: -pair[0])
     return [matrix for score, matrix in found[:count] if score >= 0.75 * found[0][0]]

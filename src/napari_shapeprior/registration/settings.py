@@ -13,6 +13,5 @@ class Settings:
     raw: bool = False
     search: bool = True
     landmarks: Array | None = None  # the fixed and the moving points, as (2, n, 3)
-    linear_parts: Array | None = None  # for the search to try, instead of rotations of the start
     linear_steps: int = 8  # at each of two levels, before a deformable stage
     max_steps: int | None = None

@@ -148,11 +148,8 @@ class Solver:
             return matrix
         grid = level.fixed.grid
         near = 0.06 * np.linalg.norm(grid.corners[0] - grid.corners[-1])
-        parts = self._settings.linear_parts
-        if parts is None:
-            changes = rotations(grid) if self._settings.model == "rigid" else np.r_[rotations(grid), resizings(grid)]
-            parts = matrix[:3, :3] @ changes
-        found = best_placements(level.fixed, level.moving, parts, 3)
+        changes = rotations(grid) if self._settings.model == "rigid" else np.r_[rotations(grid), resizings(grid)]
+        found = best_placements(level.fixed, level.moving, matrix[:3, :3] @ changes, 3)
         others = [other for other in found if np.abs(map_points(other - matrix, grid.corners)).max() > near / 2]
         if not others:
             return matrix

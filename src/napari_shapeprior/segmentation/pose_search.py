@@ -1,5 +1,7 @@
 """A look around the user's placement before the descent, which would otherwise settle on the nearest edges."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import xlogy
 
@@ -31,6 +33,40 @@ def _entropy(counts: Array) -> Array:
     return -xlogy(shares, shares).sum(1)
 
 
+def sample_posed(image: Array, to_index: Array, points: Array) -> Array:
+    """`image` (channels, z, y, x) at `points` (n, 3) under each of the matrices (m, 4, 4), as (channels, m, n)."""
+    positions = multiply(to_index[:, :3].transpose(1, 0, 2).reshape(-1, 4), np.c_[points, np.ones(len(points))].T)
+    return sample(image, positions.reshape(3, -1)).reshape(len(image), len(to_index), -1)
+
+
+def best_motion(
+    scores: Callable[[Array], Array],
+    deviations: Array,
+    penalty: float,
+    count: int,
+    rounds: int,
+    rng: np.random.Generator,
+) -> tuple[Array, float]:
+    """The matrix near the identity that `scores` best, by the cross-entropy method, and its score.
+
+    `deviations` (3, 4) say how far each entry may stray, and each squared deviation costs `penalty`.
+    """
+
+    def judged(draws: Array) -> tuple[Array, Array]:
+        motions = np.tile(np.eye(4), (len(draws), 1, 1))
+        motions[:, :3] += draws * deviations
+        return motions, scores(motions) - penalty * ((draws * (deviations > 0)) ** 2).sum((1, 2))
+
+    mean, spread = np.zeros((3, 4)), np.ones((3, 4))
+    for _ in range(rounds):
+        noise = rng.standard_normal((count // 2, 3, 4))
+        draws = mean + spread * np.concatenate([noise, -noise])
+        best = draws[np.argsort(-judged(draws)[1], kind="stable")[: len(draws) // 6]]
+        mean, spread = best.mean(0), 0.3 * spread + 0.7 * best.std(0)
+    (motion,), (score,) = judged(mean[None])
+    return motion, float(score)
+
+
 class Judge:
     """Scores poses by how much depth within the mean shape says about the intensity.
 
@@ -42,13 +78,12 @@ class Judge:
         near = np.flatnonzero((depth < _OUTSIDE) & (depth > -_INSIDE))
         near = near[rng.integers(len(near), size=_POINTS)]
         self._image, self._layers = image[None], np.digitize(depth[near], (-_RIM, 0, _RIM))
-        self._points = np.c_[frame.to_physical(np.transpose(np.unravel_index(near, frame.shape))), np.ones(len(near))]
+        self._points = frame.to_physical(np.transpose(np.unravel_index(near, frame.shape)))
         self._tones: Array | None = None
 
     def scores(self, to_index: Array) -> Array:
         """For matrices (n, 4, 4) from the frame's space to the image's indices. The first call sets the tones."""
-        positions = multiply(to_index[:, :3].transpose(1, 0, 2).reshape(-1, 4), self._points.T)
-        values = sample(self._image, positions.reshape(3, -1)).reshape(len(to_index), -1)
+        (values,) = sample_posed(self._image, to_index, self._points)
         if (known := ~np.isnan(values)).any() and self._tones is None:
             seen = values[known]
             self._tones = as_float32(
@@ -61,7 +96,7 @@ class Judge:
 
 
 def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array, click: Array | None = None) -> Array:
-    """The best pose near `anchor`, by the cross-entropy method.
+    """The best pose near `anchor`.
 
     With a `click`, the search is much wider, and keeps that point inside the shape.
     """
@@ -74,20 +109,16 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
     if click is not None:
         deviations *= np.c_[1 + 2 * np.eye(3), np.full(3, 4)]
     effort = 1 if click is None else 3
-    mean, spread, count = np.zeros((3, 4)), np.ones((3, 4)), _DRAWS * effort**2
-    for _ in range(_ROUNDS + effort - 1):
-        noise = rng.standard_normal((count // 2, 3, 4))
-        draws = mean + spread * np.concatenate([noise, -noise])
-        motions = np.tile(np.eye(4), (len(draws), 1, 1))
-        motions[:, :3] += draws * deviations
-        scores = judge.scores(to_index @ motions) - _PENALTY * ((draws * (deviations > 0)) ** 2).sum((1, 2))
+
+    def scores(motions: Array) -> Array:
+        found = judge.scores(to_index @ motions)
         if click is not None:
             landed = np.linalg.inv(motions @ frame.affine) @ anchor @ [*click, 1]
-            scores -= (sample(dictionary.mean_shape, landed.T[:3])[0] / dictionary.thickness + 0.1).clip(0)
-        best = draws[np.argsort(-scores, kind="stable")[: len(draws) // 6]]
-        mean, spread = best.mean(0), 0.3 * spread + 0.7 * best.std(0)
-    change = mean * deviations
-    return np.linalg.solve(homogeneous(np.eye(3) + change[:, :3], change[:, 3]), anchor)
+            found -= (sample(dictionary.mean_shape, landed.T[:3])[0] / dictionary.thickness + 0.1).clip(0)
+        return found
+
+    motion, _ = best_motion(scores, deviations, _PENALTY, _DRAWS * effort**2, _ROUNDS + effort - 1, rng)
+    return np.linalg.solve(motion, anchor)
 
 
 def around_click(canvas: Canvas, dictionary: Dictionary, click: Array) -> Placement:

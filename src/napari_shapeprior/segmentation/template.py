@@ -3,11 +3,13 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from ..kernels.contrast import normalise_locally
+from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
@@ -16,20 +18,33 @@ from ..registration.features import Picture
 from ..registration.search import rotations
 from ..registration.settings import Settings
 from ..registration.solver import Solver
+from .detection import detect, features_of
 from .dictionary import Dictionary
 from .pose import scale_of
 
 _VOXELS = {2: 80**2, 3: 36**3}
-_SCALE_STEP = 1.12
+_FILTER_VOXELS = {2: 36**2, 3: 26**3}
+_SEARCHED = {2: 500**2, 3: 90**3}  # voxels, at most
+_SCALES = {False: (1.15, 1.55), True: (1.2, 1.8)}  # the step, and the reach past the examples' sizes, by `widely`
+_MOST_SCALES = 14
+_SIZE_DEVIATION, _SIZE_PENALTY = 0.2, 0.005  # of the size's logarithm, and for each squared deviation
+_MOST_AVERAGED = 24
+_RIM, _BEYOND_RIM = 0.12, 0.6  # the width of the emphasis, as a share of the size, and its floor
+_REFINING = Settings("affine", search=False, max_steps=8)
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """Each example's standardised image, as (m, z, y, x) on `grid` in the frame, and its size relative to the frame."""
+    """Each example's standardised image, as (m, z, y, x) on `grid` in the frame, and its size relative to the frame.
+
+    The search gives `emphasis` to the boundary, because the surroundings need not move with the structures.
+    """
 
     images: Array = field(repr=False)
     grid: Grid
     sizes: Array
+    emphasis: Array = field(repr=False)
+    _features: dict[tuple[int, tuple[int, ...]], Array] = field(default_factory=dict, repr=False)
 
     @classmethod
     def learn(cls, pictures: Sequence[Picture], whole: Dictionary) -> Self:
@@ -37,7 +52,9 @@ class Template:
         widths = np.rint(0.08 * np.array(frame.shape)).astype(int) * frame.spanned
         grid = frame.padded(widths).within(_VOXELS[int(frame.spanned.sum())])
         images = [_in_frame(picture, pose, grid) for picture, pose in zip(pictures, whole.poses, strict=True)]
-        return cls(np.array(images), grid, np.array([1 / scale_of(pose, frame) for pose in whole.poses]))
+        sizes = np.array([1 / scale_of(pose, frame) for pose in whole.poses])
+        depth = warp(whole.mean_shape, grid.index_map(frame), grid.shape)[0] / np.float32(_RIM * whole.size)
+        return cls(np.array(images), grid, sizes, _BEYOND_RIM + np.exp(-0.5 * depth**2))
 
     def _mean(self, among: Array) -> Picture:
         images = self.images[among]
@@ -51,23 +68,38 @@ class Template:
         It is refined from `start` if there is one. Otherwise every shift is tried, at about the examples' sizes and
         orientation, or `widely` at any.
         """
-        sizes, reach = self.sizes[among], 1.8 if widely else 1.15
-        low, high = np.log([sizes.min() / reach, sizes.max() * reach])
-        scales = np.exp(np.linspace(low, high, min(int((high - low) / np.log(_SCALE_STEP)) + 1, 12)))
-        turns = rotations(self.grid)
-        turns = turns if widely else turns[:1]
-        stretches = [np.diag(np.where(self.grid.spanned, scale, 1)) for scale in scales]
-        parts = np.array([turn @ stretch for turn in turns for stretch in stretches])
-        typical = np.where(self.grid.spanned, np.median(sizes), 1)
-        matrix = homogeneous(typical, image.grid.centre) if start is None else np.linalg.inv(start)
+        matrix = np.linalg.inv(self._search(image, among, widely) if start is None else start)
         # The image is brought to the frame's scale, so that both are compared at like resolutions.
         to_frame = np.linalg.inv(homogeneous(matrix[:3, :3]))
         scaled = Picture(image.values, Grid(image.grid.shape, to_frame @ image.grid.affine))
-        settings = Settings("affine", search=start is None, linear_parts=to_frame[:3, :3] @ parts, max_steps=8)
-        solver = Solver(mean := self._mean(among), scaled, settings)
+        solver = Solver(mean := self._mean(among), scaled, _REFINING)
         found = deque(solver.run(to_frame @ matrix), 1)[0].mapping.matrix
         pose = np.linalg.solve(found, to_frame)
         return pose, _likeness(mean, _in_frame(image, pose, self.grid))
+
+    def _search(self, image: Picture, among: Array, widely: bool) -> Array:
+        logs, spanned, ndim = np.log(self.sizes[among]), self.grid.spanned, int(self.grid.spanned.sum())
+        step, reach = np.log(_SCALES[widely])
+        low, high = logs.min() - reach, logs.max() + reach
+        scales = np.linspace(low, high, min(int((high - low) / step) + 1, _MOST_SCALES))
+        turns = rotations(self.grid)[: None if widely else 1]
+        parts = np.array([turn @ np.diag(np.exp(scale * spanned)) for turn in turns for scale in scales])
+        # A few examples say little about the variety of sizes, so a typical one counts as two more.
+        variance = (logs.var() * len(logs) + 2 * _SIZE_DEVIATION**2) / (len(logs) + 1)
+        costs = np.tile(_SIZE_PENALTY * (scales - logs.mean()) ** 2 / variance, len(turns))
+        # Where the structures are a small part of the image, the filter is coarser so that the search stays quick.
+        own, whole = (np.prod((g.spacing * g.shape)[spanned]) for g in (self.grid, image.grid))
+        fitting = _SEARCHED[ndim] / (1 + widely) * own * np.exp(low * ndim) / whole
+        grid = self.grid.coarsened((own / min(fitting, _FILTER_VOXELS[ndim])) ** (1 / ndim), least=2)
+        return detect(image, self._filter(among, grid), grid, parts, costs)
+
+    def _filter(self, among: Array, grid: Grid) -> Array:
+        """The mean of the examples' features, in which what they do not share cancels."""
+        shrink, some = partial(resize, shape=grid.shape), among[:: -(-len(among) // _MOST_AVERAGED)].tolist()
+        for number in some:
+            if (key := (number, grid.shape)) not in self._features:
+                self._features[key] = features_of(skipping_nan(shrink, self.images[number]), grid)
+        return np.mean([self._features[number, grid.shape] for number in some], 0) * shrink(self.emphasis)
 
     def nearest(self, image: Picture, pose: Array, among: Array, count: int) -> Array:
         """The `count` examples that look most like `image` at `pose`."""

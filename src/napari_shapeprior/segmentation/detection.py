@@ -1,0 +1,90 @@
+"""Finding the structures in a whole image, with a filter matched to what the examples have in common."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..kernels.contrast import edge_strength, normalise_locally
+from ..kernels.jit import Array, as_float32
+from ..kernels.pool import run_each
+from ..kernels.sampling import warp
+from ..model.grid import Grid, homogeneous
+from ..registration.features import Picture
+from ..registration.search import Shifts
+from .pose_search import best_motion, sample_posed
+
+_WINDOWS = 2.0, 4.0  # of the local normalisation of intensities and of edges, in voxels
+_QUIET = 0.1
+_CANDIDATES = 6
+_POINTS = 400
+_STRETCH, _SHEAR = 0.12, 0.08  # how far a candidate may be from the truth, as deviations
+_PENALTY = 0.015  # for each squared deviation
+_DRAWS, _ROUNDS = 40, 4
+_ROOM = 0.25  # around a candidate, as a share of the filter's size
+
+
+def features_of(grey: Array, grid: Grid) -> Array:
+    """(2, z, y, x), and zero where there is no data."""
+    sources = grey, edge_strength(grey[None], grid.voxel)
+    return np.nan_to_num(
+        [normalise_locally(source, size / grid.voxel, _QUIET) for source, size in zip(sources, _WINDOWS, strict=True)]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    """The image's `features` on `grid`, which lies in the frame's space; `matrix` goes from there to the image's."""
+
+    score: float
+    cost: float
+    matrix: Array
+    features: Array = field(repr=False)
+    grid: Grid
+
+
+def detect(image: Picture, weights: Array, grid: Grid, linear_parts: Array, costs: Array) -> Array:
+    """The pose at which the image's features best match `weights`, which lie on `grid` in the frame.
+
+    Every shift is tried with each of `linear_parts`, whose `costs` count against it. The best few are then let stretch.
+    """
+    weights = as_float32(weights / (np.abs(weights).sum() + 1e-12))
+    around = grid.padded(np.ceil(_ROOM * np.array(grid.shape)).astype(int) * grid.spanned)
+    image = image.remembering()
+
+    def best_shift(number: int) -> _Candidate:
+        steps = linear_parts[number] @ grid.affine[:3, :3]
+        reach = 2 * np.abs(np.linalg.solve(steps, (image.grid.corners - image.grid.centre).T)).max(1)
+        shape = np.where(grid.spanned, np.maximum(np.ceil(reach), 2), 1).astype(int)
+        canvas = Grid(tuple(shape), homogeneous(steps, image.grid.centre - steps @ (shape - 1) / 2))
+        source = image.resized(image.grid.coarsened(canvas.finest))
+        grey = warp(source.grey[None], canvas.index_map(source.grid), canvas.shape, fill=np.nan)[0]
+        features, shifts = features_of(grey, canvas), Shifts(weights, grid, shape)
+        score, shift = shifts.best(shifts.correlations(features).sum(0), (shape - 1) / 2)
+        nearby = warp(features, shift @ around.index_map(grid), around.shape, fill=0)
+        return _Candidate(score, costs[number], canvas.affine @ shift @ np.linalg.inv(grid.affine), nearby, around)
+
+    candidates = sorted(run_each(best_shift, range(len(costs))), key=lambda one: one.cost - one.score)
+    return np.linalg.inv(_refined(candidates[:_CANDIDATES], weights, grid))
+
+
+def _refined(candidates: list[_Candidate], weights: Array, grid: Grid) -> Array:
+    """The matrix of the candidate that is best once each has had its own affine change."""
+    # Voxels are drawn in proportion to their weight, so that a few stand for all.
+    flat = weights.reshape(len(weights), -1)
+    shares = np.abs(flat).sum(0) + 1e-12
+    chosen = np.searchsorted(shares.cumsum(), (np.arange(_POINTS) + 0.5) / _POINTS * shares.sum())
+    points = grid.to_physical(np.transpose(np.unravel_index(chosen, grid.shape)))
+    signs = flat[:, chosen] / (shares[chosen] * _POINTS)
+    deviations = np.c_[_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3)), grid.spacing]
+    deviations *= np.outer(grid.spanned, [*grid.spanned, 1])
+
+    def refine(candidate: _Candidate) -> tuple[float, Array]:
+        to_index = np.linalg.inv(candidate.grid.affine)
+
+        def scores(motions: Array) -> Array:
+            return np.einsum("fdn,fn->d", sample_posed(candidate.features, to_index @ motions, points), signs)
+
+        motion, score = best_motion(scores, deviations, _PENALTY, _DRAWS, _ROUNDS, np.random.default_rng(0))
+        return score - candidate.cost, candidate.matrix @ motion
+
+    return max(map(refine, candidates), key=lambda pair: pair[0])[1]

@@ -1,6 +1,9 @@
 """What the structure and its surroundings look like in the image at hand."""
 
+from dataclasses import dataclass
+
 import numpy as np
+from scipy.special import expit
 
 from ..kernels.contrast import blur, edge_strength
 from ..kernels.filters import smooth
@@ -17,17 +20,29 @@ _BINS = (48,), (24, 8), (20, 6, 3)  # for one, two and three principal component
 _COMPONENTS = 2, 4  # inside and outside
 _KNEE = 7.0  # where compression sets in, in the structure's own deviations
 _LEAST_DEVIATION = 0.056  # as a share of the range
-_NARROW = 0.043  # the deviation of the local components
 _REACH = 4.0  # how far out the surroundings count, in thicknesses
-_GAP = 0.6  # voxels, at most
-_CELLS = 9  # across the region
-_CELL_BLUR = 1.3
-_BACKING = 0.13  # the weight of the overall mixtures, beside the fullest cell's
-_SURE = 4.5  # the log ratio at which the force levels off
 _SEPARATION_POWER = 0.6  # mixtures that overlap push less
 _DENOISE = 0.42  # voxels
 _EDGE_SCALE = 0.85  # as a share of the mean edge along the contour
 _LEAST_G = 0.19
+_LAYERS = 6  # on each side of a guessed boundary
+_FARTHEST = 0.25  # the weight of all that lies beyond them
+
+
+@dataclass(frozen=True)
+class Locality:
+    """How closely the mixtures follow each stretch of boundary."""
+
+    cells: int  # across the region
+    blur: float  # in cells
+    backing: float  # the weight of the overall mixtures, beside the fullest cell's
+    narrow: float  # the deviation of the local components
+    gap: float  # voxels outside the boundary that teach neither side, at most
+    sure: float  # the log ratio at which the force levels off
+
+
+BROAD = Locality(9, 1.3, 0.13, 0.043, 0.6, 4.5)  # saved classifiers were trained on this
+CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7)  # for a contour that a shape prior holds
 
 
 def _contrast(values: Array, inside: Array) -> Array:
@@ -81,22 +96,19 @@ class Appearance:
     """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid."""
 
     def __init__(
-        self, values: Array, grid: Grid, phi: Array, thickness: float, caution: float = 0, stacked: bool = False
+        self, values: Array, grid: Grid, phi: Array, thickness: float, locality: Locality = BROAD, stacked: bool = False
     ) -> None:
-        """`caution` is an inward force, as a share of the image's mean force on the contour.
-
-        A `stacked` grid holds frames one above the other, which share their local mixtures.
-        """
-        self._caution = caution
+        """A `stacked` grid holds frames one above the other, which share their local mixtures."""
+        self._locality, cells = locality, locality.cells
         features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
         self._codes, self._centres = _quantise(features)
         # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.
-        gap = min(_GAP, thickness / 12)
+        gap = min(locality.gap, thickness / 12)
         self._depths = -1.5 - thickness, -0.2, max(gap, 0.2), 1.5 + _REACH * thickness
         extent = grid.voxel * grid.shape
-        self._cells = tuple(np.maximum(np.rint(_CELLS * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
-        self._cells = (1, _CELLS, _CELLS) if stacked else self._cells
-        nearness = np.exp(-0.5 * ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0) / _NARROW**2)
+        self._cells = tuple(np.maximum(np.rint(cells * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
+        self._cells = (1, cells, cells) if stacked else self._cells
+        nearness = np.exp(-0.5 * ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0) / locality.narrow**2)
         self._nearness = as_float32(nearness / nearness.sum(0))
         self.mixtures: list[Mixture] = []
         strength = np.nan_to_num(edge_strength(features, grid.voxel), copy=False)
@@ -106,7 +118,7 @@ class Appearance:
 
     def speed(self, phi: Array, band: float = BAND) -> Array:
         """Refit both mixtures by EM, and return ``log p_out − log p_in`` within `band` of the contour."""
-        centres, known = self._centres, self._centres.shape[1]
+        centres, known, locality = self._centres, self._centres.shape[1], self._locality
         local = tally(self._codes, phi, known + 1, self._cells, self._depths)[:, :known]
         counts = local.sum((2, 3, 4), float)
         if self.mixtures:
@@ -119,18 +131,34 @@ class Appearance:
         overall /= overall.sum(1, keepdims=True)
 
         # Each stretch of boundary has neighbours of its own, so nearby voxels add narrow components to both.
-        local = smooth(local, (_CELL_BLUR,) * 3).reshape(2, known, -1)
+        local = smooth(local, (locality.blur,) * 3).reshape(2, known, -1)
         nearby = local.sum(1, keepdims=True)
-        backing = _BACKING * nearby.max(2, keepdims=True) + 1
+        backing = locality.backing * nearby.max(2, keepdims=True) + 1
         density = (
             np.array([multiply(self._nearness, side) for side in local]) + backing * as_float32(overall)[..., None]
         ) / (nearby + backing)
-        density += np.float32(0.1 * np.exp(-_SURE) / known)
+        density += np.float32(0.1 * np.exp(-locality.sure) / known)
         ratio = np.log(density[1] / density[0])
         separation = 0.5 * np.abs(overall[0] - overall[1]).sum()
         table = np.zeros((known + 1, *self._cells), np.float32)
-        table[:known] = (3 * np.tanh(ratio / _SURE) * separation**_SEPARATION_POWER).reshape(known, *self._cells)
-        force = look_up(table, self._codes, phi, band)
-        if self._caution and (near := force[np.abs(phi) < 2]).size:
-            force += np.float32(self._caution) * np.abs(near).mean()
-        return force
+        table[:known] = (3 * np.tanh(ratio / locality.sure) * separation**_SEPARATION_POWER).reshape(
+            known, *self._cells
+        )
+        return look_up(table, self._codes, phi, band)
+
+    def unmixed(self, guess: Array, stray: float) -> Array:
+        """The force everywhere, from −1 to 1, if the true boundary lies about `stray` voxels from that of `guess`.
+
+        Each side of a poor guess holds some of the other, so EM shares every voxel out between the two.
+        """
+        known, count = self._centres.shape[1], 2 * _LAYERS + 1
+        layers = np.rint(guess / np.float32(stray) + _LAYERS).clip(0, count - 1).astype(np.intp)
+        counts = np.bincount((layers * (known + 1) + self._codes).reshape(-1), minlength=count * (known + 1))
+        counts = counts.reshape(count, -1)[:, :known] * np.r_[np.ones(count - 1), _FARTHEST][:, None]
+        odds, ratio = np.arange(-_LAYERS, _LAYERS + 1)[:, None], np.zeros(known)
+        for _ in range(6):
+            outside = (counts * expit(odds + ratio)).sum(0)
+            sides = np.array([counts.sum(0) - outside, outside]) @ self._nearness.T
+            sides = sides / (sides.sum(1, keepdims=True) + 1e-9) + 1e-3 / known
+            ratio = np.log(sides[1] / sides[0])
+        return as_float32(np.r_[np.tanh(ratio / self._locality.sure), 0]).take(self._codes)

@@ -61,6 +61,8 @@ class Dictionary:
         Points of each example's surface, as (m, n, 3), with its bounding box scaled to the mean one.
     spread
         How far an unseen example's surface lies from the best mix of the others, in the frame's lengths.
+    boxes
+        The physical volume, or area, of each example's bounding box.
     """
 
     shapes: Array = field(repr=False)
@@ -68,6 +70,7 @@ class Dictionary:
     poses: Array = field(repr=False)
     outlines: Array = field(repr=False)
     spread: float
+    boxes: Array = field(repr=False)
 
     @classmethod
     def learn(cls, masks: Sequence[tuple[Array, Grid]]) -> Self:
@@ -111,13 +114,15 @@ class Dictionary:
             map_points(pose, points[np.linspace(0, len(points) - 1, _OUTLINE_POINTS).astype(int)])
             for pose, points in zip(boxed, surfaces, strict=True)
         ]
-        return cls(shapes, frame, np.array(poses), np.array(outlines), float(spread))
+        return cls(shapes, frame, np.array(poses), np.array(outlines), float(spread), sizes.prod(1))
 
     def only(self, kept: Array) -> Self:
         """With only the examples where `kept` is true."""
         if kept.all():
             return self
-        return replace(self, shapes=self.shapes[kept], poses=self.poses[kept], outlines=self.outlines[kept])
+        return replace(
+            self, shapes=self.shapes[kept], poses=self.poses[kept], outlines=self.outlines[kept], boxes=self.boxes[kept]
+        )
 
     @cached_property
     def size(self) -> float:
@@ -132,6 +137,14 @@ class Dictionary:
     @cached_property
     def _shares(self) -> Array:
         return (self.shapes < 0).mean((1, 2, 3))
+
+    @cached_property
+    def contents(self) -> Array:
+        """The logarithms (2, m) of each example's volume, and of the share of its bounding box that it fills."""
+        frame, ndim = self.frame, self.frame.spanned.sum()
+        scales = np.array([scale_of(pose, frame) for pose in self.poses])
+        own = np.log(np.maximum(self._shares * frame.size, 1) * frame.voxel_content / scales**ndim)
+        return np.array([own, own - np.log(self.boxes)])
 
     @cached_property
     def mean_shape(self) -> Array:

@@ -11,7 +11,7 @@ from ..kernels.jit import Array
 from ..kernels.levelset import redistance
 from ..kernels.sampling import warp
 from ..model.grid import Grid
-from .appearance import Appearance
+from .appearance import CLOSE, Appearance
 from .canvas import Canvas
 from .contour import Contour, evolve
 from .dictionary import Dictionary
@@ -24,13 +24,16 @@ from .weights import SPARSITY
 _MOST_VOXELS = 1_500_000
 _ROUNDS = 10  # at most, at each level
 _COARSEST_THICKNESS = 10.0  # voxels
-_PULL = 0.165
-_LEAST_SPREAD = 0.65  # voxels
+_PULL = 0.19
+_LEAST_SPREAD = 0.36  # voxels
 _SPREAD_POWER = 1.65
-_BETA = 0.63  # for a thickness of six voxels
-_BETA_POWER = 1.2
-_MOST_BETA = 6.0
-_CAUTION = 0.2  # at most
+_BETA = 1.7  # for a thickness of six voxels
+_BETA_POWER = 1.15
+_MOST_BETA = 12.0
+_CAUTION = 0.32  # at most
+_SWELLING, _MOST_SWELLING = 0.14, 0.8  # the force for each deviation from the expected volume, and its limit
+_STRAY = 0.8, 0.17  # how far the first guess is off: times the spread, and times the thickness
+_LEAP, _LEAP_BLUR = 3.0, 0.06  # how far the image may move it at once, in spreads; and in thicknesses
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,29 @@ class Factors:
     shape_weight: float = 1.0
     sparsity: float = SPARSITY
     smoothness: float = 1.0
+
+
+@dataclass(eq=False)
+class _Wary:
+    """The appearance with an even inward force, as a share of the image's mean force on the contour.
+
+    It is `caution`, and more or less where the volume is off its expected `content`.
+    """
+
+    appearance: Appearance
+    edges: Array
+    grid: Grid
+    caution: float
+    content: tuple[float, float] | None
+
+    def speed(self, phi: Array) -> Array:
+        force, share = self.appearance.speed(phi), self.caution
+        if self.content is not None:
+            excess = np.log(max(int(np.count_nonzero(phi < 0)), 1) * self.grid.voxel_content) - self.content[0]
+            share += np.clip(_SWELLING * excess / self.content[1], -_MOST_SWELLING, _MOST_SWELLING)
+        if (near := force[np.abs(phi) < 2]).size:
+            force += np.float32(share) * np.abs(near).mean()
+        return force
 
 
 def outline(
@@ -71,10 +97,17 @@ def outline(
         thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
         # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.
         caution = _CAUTION * min(1, max(spread / 2 - 0.25, 0))
-        appearance = Appearance(image.values, grid, phi, thickness, caution)
+        appearance = Appearance(image.values, grid, phi, thickness, CLOSE)
+        data = _Wary(appearance, appearance.edges, grid, caution, placement.content)
+        if level == 0:
+            # The local mixtures would learn the first guess's mistakes, and then keep them.
+            force = blur(
+                appearance.unmixed(phi, np.dot(_STRAY, (spread, thickness))), _LEAP_BLUR * thickness / grid.voxel
+            )
+            phi = redistance(phi + np.float32(_LEAP * spread) * force, grid.voxel, 12)
         # The more the examples vary, the farther the image may pull the contour from their mix.
         pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
         beta = factors.smoothness * min(_BETA * (thickness / 6) ** _BETA_POWER, _MOST_BETA)
-        for number, contour in enumerate(evolve(phi, grid, appearance, shapes, beta, pull, _ROUNDS), 1):
+        for number, contour in enumerate(evolve(phi, grid, data, shapes, beta, pull, _ROUNDS), 1):
             yield (level + number / _ROUNDS) / len(grids), contour, shapes.pose, appearance
         phi, previous = contour.phi, grid

@@ -10,6 +10,9 @@ from .canvas import Canvas
 from .dictionary import Dictionary
 from .distance import margins
 
+_TYPICAL_VARIETY = 0.2, 0.1  # of a structure's volume, and of the share of its box that it fills
+_BOX_ERROR = 0.06  # of each side
+_OTHER_SIZE = 3.0  # deviations
 _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
 
 
@@ -17,13 +20,15 @@ _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
 class Placement:
     """The fit is tied to the pose `anchor`. `box` bounds the structure, and `start` is a first mask on a grid.
 
-    A pose that has been `searched` for in the image already needs no other look around.
+    A pose that has been `searched` for in the image already needs no other look around. `content` is the mean
+    and the deviation of the logarithm of the volume to expect.
     """
 
     anchor: Array
     box: Grid | None = None
     start: tuple[Array, Grid] | None = field(default=None, repr=False)
     searched: bool = False
+    content: tuple[float, float] | None = None
 
 
 def _pose_filling(dictionary: Dictionary, box: Grid, bounded: Array) -> Array:
@@ -40,7 +45,23 @@ def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
     """A box one slice thick, as one rectangle in a volume is, marks the middle of a structure of the usual depth."""
     drawn = grid.cropped(region)
     box = Grid(drawn.shape, homogeneous([1 / _LOOSENESS] * 3, drawn.centre * (1 - 1 / _LOOSENESS)) @ drawn.affine)
-    return Placement(_pose_filling(dictionary, box, box.spanned), box if (box.spanned == grid.spanned).all() else None)
+    anchor = _pose_filling(dictionary, box, box.spanned)
+    if (box.spanned != grid.spanned).any():
+        return Placement(anchor)
+    return Placement(anchor, box, content=_expected_content(dictionary, box))
+
+
+def _expected_content(dictionary: Dictionary, box: Grid) -> tuple[float, float]:
+    """The mean and the deviation of the volume's logarithm, from the box and from the examples' own volumes."""
+    logs, count = dictionary.contents, dictionary.contents.shape[1]
+    # A few examples say little about the variety, so a typical one counts as two more.
+    own, filled = (logs.var(1) * count + 2 * np.square(_TYPICAL_VARIETY)) / (count + 1)
+    filled += box.spanned.sum() * _BOX_ERROR**2
+    boxed = logs[1].mean() + np.log(box.size * box.voxel_content)
+    apart = logs[0].mean() - boxed
+    # A box of quite another size overrules the examples: the image may have another scale.
+    share = filled / (own + filled) * np.exp(-((apart**2 / (own + filled) / _OTHER_SIZE**2) ** 2))
+    return float(boxed + share * apart), float(np.sqrt(filled * (1 - share)))
 
 
 def on_start(dictionary: Dictionary, mask: Array, grid: Grid, spanned: Array) -> Placement:

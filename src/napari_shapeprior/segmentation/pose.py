@@ -11,8 +11,8 @@ from ..model.grid import Grid, map_points
 from ..registration.linear import follow, generators
 
 _SAMPLES = 1200
-_SIDE_WEIGHT = 0.24  # of one side of the box, beside the whole contour's
-_SLACK = 0.04  # how far a side may be from the box's for nothing, as a share of the box
+_SIDE_WEIGHT = 0.5  # of one side of the box, beside the whole contour's
+_SLACK = 0.055  # how far a side may be from the box's for nothing, as a share of the box
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,15 @@ from .canvas import Canvas
 from .dictionary import Dictionary
 from .placement import Placement, surroundings
 
-_TONES = 8
+_TONES = 10
 _OUTSIDE = 0.85  # the depths that count, in thicknesses
 _INSIDE = 1.1
 _RIM = 0.13
-_POINTS = 500
+_POINTS = {2: 500, 3: 1200}
 _STRETCH = 0.05  # how far off a placement may be, as deviations
 _SHEAR = 0.05
-_SHIFT = 0.046
+_SHIFT = 0.035
+_USUAL_VARIETY = 0.13  # the spread, in thicknesses, for which those hold
 _DRAWS = 48
 _ROUNDS = 4
 _PENALTY = 0.0025  # in nats, for each squared deviation
@@ -76,7 +77,7 @@ class Judge:
     def __init__(self, image: Array, dictionary: Dictionary, rng: np.random.Generator) -> None:
         frame, depth = dictionary.frame, dictionary.mean_shape.reshape(-1) / dictionary.thickness
         near = np.flatnonzero((depth < _OUTSIDE) & (depth > -_INSIDE))
-        near = near[rng.integers(len(near), size=_POINTS)]
+        near = near[rng.integers(len(near), size=_POINTS[int(frame.spanned.sum())])]
         self._image, self._layers = image[None], np.digitize(depth[near], (-_RIM, 0, _RIM))
         self._points = frame.to_physical(np.transpose(np.unravel_index(near, frame.shape)))
         self._tones: Array | None = None
@@ -106,7 +107,10 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
     size = np.maximum(np.ptp(dictionary.outlines[0], axis=0), frame.finest)
     deviations = np.c_[(_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3))) * size[:, None] / size, _SHIFT * size]
     deviations *= np.outer(frame.spanned, [*frame.spanned, 1])
-    if click is not None:
+    if click is None:
+        # A box places a shape that hardly varies better than one that does.
+        deviations *= min(0.3 + 0.7 * dictionary.spread / dictionary.thickness / _USUAL_VARIETY, 2) ** 0.4
+    else:
         deviations *= np.c_[1 + 2 * np.eye(3), np.full(3, 4)]
     effort = 1 if click is None else 3
 

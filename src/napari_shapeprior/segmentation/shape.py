@@ -12,8 +12,8 @@ from .pose import fit_pose, misfits, sample_band, scale_of
 from .weights import sparse_weights
 
 _LEAST_SAMPLES = 8
-_TIE = 0.047  # of the pose to where the user put it; a free pose follows leaks
-_GIVE = 0.39
+_TIE = 0.01  # of the pose to where the user put it; a free pose follows leaks
+_GIVE = 0.25
 
 
 class PosedShapes:

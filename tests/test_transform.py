@@ -119,3 +119,19 @@ def test_a_mask_one_voxel_thick_stays_that_thin_in_a_volume(shape):
     thin, grid = sp.Volume.from_array(np.ones(shape, "u1"), origin=2), sp.Grid.regular((9, 9, 9))
     placement = sp.Transform.placement(grid, thin.grid)
     assert placement.apply_labels(thin).data.sum() == placement.apply(thin).data.sum() == np.prod(shape)
+
+
+@pytest.mark.parametrize("step", [1, 3, -2])
+def test_grids_along_the_fields_axes_agree_with_single_points(transform, step):
+    """They take a quicker way. This one also reaches past the field's edges."""
+    onto = transform.fixed.padded(np.full(transform.fixed.ndim, 5)).cropped(
+        (slice(None, None, step),) * transform.fixed.ndim
+    )
+    image = phantom(transform.moving.shape)
+    points = transform.inverse().apply_points(onto.to_physical(np.moveaxis(np.indices(onto.shape), 0, -1)))
+    expected = ndimage.map_coordinates(
+        image, np.moveaxis(transform.moving.to_index(points), -1, 0), order=1, cval=np.nan
+    )
+    known = ~np.isnan(expected)
+    assert known.mean() > 0.3
+    np.testing.assert_allclose(transform.apply(image, onto=onto).data[known], expected[known], atol=1e-3)

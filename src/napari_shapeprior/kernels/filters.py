@@ -134,12 +134,29 @@ def smooth(array: Array, sigmas: Iterable[float]) -> Array:
 
 def resize(array: Array, shape: tuple[int, ...]) -> Array:
     """Cover the same extent with another number of voxels. May return the input itself."""
+    sizes = enumerate(zip(array.shape[-3:], shape, strict=True), -3)
+    return _mix_axes(array, {axis: _resizing_table(old, new) for axis, (old, new) in sizes if old != new})
+
+
+def on_lattice(array: Array, coordinates: Iterable[Array]) -> Array:
+    """Linear interpolation at every combination of the indices given for each axis; edges repeat."""
+    region, tables = [], {}
+    for axis, along in enumerate(coordinates, -3):
+        along = along.clip(0, array.shape[axis] - 1)
+        cells = along.astype(int)
+        low, high, share = cells.min(), min(cells.max() + 2, array.shape[axis]), (along - cells)[:, None]
+        region.append(slice(low, high))
+        tables[axis] = _table((cells - low)[:, None] + (0, 1), share * (-1, 1) + (1, 0), high - low)
+    return _mix_axes(array[..., *region], tables)
+
+
+def _mix_axes(array: Array, tables: dict[int, tuple[Array, Array]]) -> Array:
+    """`tables` is by axis, counted from the end."""
     array = as_float32(array)
-    axes = list(enumerate(shape, array.ndim - 3))
     # The last axis does not vectorise, so it goes when the array is smallest.
-    for axis, size in axes if shape[-1] < array.shape[-1] else axes[::-1]:
-        if size != array.shape[axis]:
-            array = _mix(array, axis, *_resizing_table(array.shape[axis], size))
+    shrinks = -1 in tables and len(tables[-1][0]) < array.shape[-1]
+    for axis in sorted(tables, reverse=not shrinks):
+        array = _mix(array, array.ndim + axis, *tables[axis])
     return array
 
 

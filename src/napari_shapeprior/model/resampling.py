@@ -15,7 +15,7 @@ from .grid import Grid, Region
 from .memory import check_memory
 from .volume import MOST_VOXELS, Volume
 
-_BLOCK = {2: (256, 256), 3: (16, 32, 128)}  # fits the second-level cache
+_BLOCK, _PROPORTIONS = 2**17, (1, 2, 8)  # voxels, so that the temporaries stay in the cache; and long rows
 _LAZY_CHUNK = {2: 1024, 3: 128}
 
 
@@ -57,7 +57,10 @@ def by_blocks(
 
 
 def blocks_of(grid: Grid) -> Iterable[Region]:
-    steps = zip(grid.shape, _BLOCK[grid.ndim], strict=True)
+    sides = np.ones(grid.ndim, int)
+    while sides.prod() < _BLOCK and (growing := np.flatnonzero(sides < grid.shape)).size:
+        sides[growing[(sides / _PROPORTIONS[-grid.ndim :])[growing].argmin()]] *= 2
+    steps = zip(grid.shape, sides.tolist(), strict=True)
     return product(*([slice(start, min(start + step, size)) for start in range(0, size, step)] for size, step in steps))
 
 
@@ -79,8 +82,9 @@ def read_intensities(source: Volume, positions: Array, fill: float) -> Array:
     limits = np.iinfo(source.data.dtype)
     if not limits.min <= fill <= limits.max:
         raise InputError(f"An image of {source.data.dtype} cannot hold the fill value {fill}. Convert it to float.")
-    # float32 rounds the largest 32-bit values up, past the limit.
-    return np.minimum(np.rint(values), np.float32(limits.max * (1 - 2**-24)) if limits.bits > 16 else limits.max)
+    if limits.bits > 16:  # float32 rounds the largest values up, past the limit
+        np.minimum(values, np.float32(limits.max * (1 - 2**-24)), out=values)
+    return np.rint(values, out=values)
 
 
 def read_labels(source: Volume, positions: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..kernels.fields import inverse_displacement
+from ..kernels.filters import on_lattice
 from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
 from ..kernels.sampling import move_positions, sample
@@ -28,6 +29,13 @@ class Deformation:
 
     def shift(self, positions: Array) -> Array:
         return (inverse_displacement if self.inverted else sample)(self.displacement, positions)
+
+    def moved_lattice(self, coordinates: list[Array]) -> Array:
+        """Where every combination of the indices given for each axis is sent, as (3, n). It must not be inverted."""
+        positions = on_lattice(self.displacement, coordinates)
+        for moved, along in zip(positions, np.ix_(*map(as_float32, coordinates)), strict=True):
+            moved += along
+        return positions.reshape(3, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,9 +173,34 @@ class Transform:
 
     def locator(self, target: Grid, source: Grid) -> Callable[[Array], Array]:
         """A function from indices (3, n) of `target`, in the fixed space, to indices of `source`, in the moving one."""
-        enter = matrix_in_3d(target.in_unit(self.fixed.unit).affine)
-        leave = np.linalg.inv(matrix_in_3d(source.in_unit(self.moving.unit).affine))
+        enter, leave = self._ends(target, source)
         return lambda positions: self._follow(positions, enter, leave)
+
+    def _block_locator(self, target: Grid, source: Grid) -> Callable[[Region], Array]:
+        """The same for every index of a region. A field along the target's axes is interpolated one axis at a time."""
+        enter, leave = self._ends(target, source)
+        for number, step in enumerate(self.steps):
+            if isinstance(step, Deformation):
+                nodes = matrix_in_3d(step.grid.affine)
+                to_nodes = np.linalg.solve(
+                    nodes, matrix_in_3d(replace(self, steps=self.steps[:number]).linear_part) @ enter
+                )
+                steps, starts = to_nodes.diagonal()[:3], to_nodes[:3, 3]
+                if step.inverted or np.abs((to_nodes[:3, :3] - np.diag(steps)) * target.shape_3d).max() > 1e-5:
+                    break
+                rest, first = replace(self, steps=self.steps[number + 1 :]), step
+
+                def locate(region: Region) -> Array:
+                    sides = zip((slice(0, 1), *region)[-3:], steps, starts, strict=True)
+                    lattice = [np.arange(side.start, side.stop) * scale + start for side, scale, start in sides]
+                    return rest._follow(first.moved_lattice(lattice), nodes, leave)
+
+                return locate
+        return lambda region: self._follow(indices(region), enter, leave)
+
+    def _ends(self, target: Grid, source: Grid) -> tuple[Array, Array]:
+        enter = matrix_in_3d(target.in_unit(self.fixed.unit).affine)
+        return enter, np.linalg.inv(matrix_in_3d(source.in_unit(self.moving.unit).affine))
 
     def _follow(self, positions: Array, enter: Array, leave: Array) -> Array:
         # Matrices are joined in double precision, so that positions are only ever indices, where float32 is enough.
@@ -197,13 +230,13 @@ class Transform:
                 f"The transform is {ndim}D, but it is to carry a {source.grid.ndim}D image onto a {grid.ndim}D grid. "
                 "If one axis holds channels, name it with channel_axis=."
             )
-        locate, dtype = self.locator(grid, source.grid), source.data.dtype.newbyteorder("=")
+        locate, dtype = self._block_locator(grid, source.grid), source.data.dtype.newbyteorder("=")
         channels, lazy = source.data.shape[ndim:], hasattr(source.data, "__dask_graph__")
         # A plane lies wherever another plane does, but in a volume it is only one voxel thick.
         thin = 3 - ndim + np.flatnonzero(~source.grid.spanned & (source.grid.spanned.sum() < self.fixed.spanned.sum()))
 
         def block(region: Region) -> Array:
-            values = read(positions := locate(indices(region)))
+            values = read(positions := locate(region))
             if thin.size:
                 values[(np.abs(positions[thin]) > 0.5).any(0)] = fill
             return values

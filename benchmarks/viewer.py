@@ -13,7 +13,7 @@ from typing import Any
 import napari
 import numpy as np
 from inputs import structure, textured_pair
-from qtpy.QtCore import QEventLoop, Qt, QTimer
+from qtpy.QtCore import QCoreApplication, QEventLoop, Qt, QTimer
 
 import napari_shapeprior as sp
 from napari_shapeprior.plugin.shelf import shelf
@@ -37,8 +37,11 @@ def pause(milliseconds: int) -> None:
 
 
 def watch(widget: Any, start: Callable[[], None] | None = None) -> Watched:
-    """From the click until the run has ended. A stall is a gap between two ticks of a 5 ms timer."""
-    ticks, frames, loop = [], [], QEventLoop()
+    """From the click until the run has ended. A stall is a gap between two ticks of a 5 ms timer.
+
+    A frame counts at the tick after it was drawn, by when it has been painted.
+    """
+    ticks, drawn, loop = [], [], QEventLoop()
 
     def tick() -> None:
         ticks.append(time.perf_counter())
@@ -46,7 +49,7 @@ def watch(widget: Any, start: Callable[[], None] | None = None) -> Watched:
             loop.quit()
 
     def count(frame: Any) -> None:
-        frames.extend([time.perf_counter()] * bool(frame.live))
+        drawn.extend([len(ticks)] * bool(frame.live))
 
     widget.runner.advanced.connect(count)
     timer = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer, timeout=tick)
@@ -56,7 +59,21 @@ def watch(widget: Any, start: Callable[[], None] | None = None) -> Watched:
     loop.exec()
     timer.stop()
     widget.runner.advanced.disconnect(count)
-    return Watched(ticks[-1] - ticks[0], (frames or ticks[-1:])[0] - ticks[0], len(frames), np.diff(ticks).max())
+    return Watched(ticks[-1] - ticks[0], ticks[(drawn or [-1])[0]] - ticks[0], len(drawn), np.diff(ticks).max())
+
+
+def napari_alone(viewer: Any) -> None:
+    """What the window needs to add a layer and to show it anew, with no run going on."""
+
+    def seconds(action: Callable[[], object]) -> float:
+        pause(300)
+        return timeit.timeit(lambda: (action(), QCoreApplication.processEvents()), number=1)
+
+    data = np.zeros(VOLUME, np.uint8)
+    adding = np.median([seconds(lambda: viewer.add_labels(data)) for _ in range(3)])
+    del viewer.layers[1:]
+    drawing = np.median([seconds(partial(viewer.layers[0].refresh, thumbnail=False, extent=False)) for _ in range(9)])
+    print(f"napari alone: {adding:.3f} s to add a layer, and {drawing:.3f} s to draw one again")
 
 
 def compare(name: str, widget: Any, in_python: Callable[[], object]) -> None:
@@ -108,6 +125,8 @@ def main() -> None:
         for image in pair:
             viewer.add_image(image)
         compare(f"Register, {shape}", widget, partial(sp.register, *pair))
+    fresh_widget(viewer, "Register")
+    napari_alone(viewer)
     viewer.close()
 
 

@@ -95,18 +95,17 @@ class LiveLayers(QObject):
 
     def _update(self, role: str, picture: Picture) -> None:
         layer, shown = self._layers[role]
-        kinds = {
-            (one.data.shape, one.data.dtype) if isinstance(one.data, OnDemand) else id(one) for one in (shown, picture)
-        }
+        alike = len({(type(one.data), one.data.shape, one.data.dtype) for one in (shown, picture)}) == 1
         # New data would make napari work out every layer's extent again, which costs more than the drawing.
-        if len(kinds) == 1 and isinstance(shown.data, OnDemand):
+        if alike and isinstance(shown.data, OnDemand):
             for old, new in zip(shown.levels, picture.levels, strict=True):
                 old.become(new)
-            layer.refresh(thumbnail=False, extent=False, highlight=False)
-        elif shown.data is picture.data:
-            layer.refresh(thumbnail=False, extent=False, highlight=False)
-        else:
+        elif alike and picture.kind == "vectors":
+            layer.data[:] = picture.data
+        elif shown.data is not picture.data:
             layer.data, self._layers[role] = picture.layer_data, (layer, picture)
+            return
+        layer.refresh(thumbnail=False, extent=False, highlight=False)
 
     def must_add(self, role: str, picture: Picture) -> bool:
         """Whether showing it takes a new layer, which holds the window up for some hundredths of a second."""
@@ -160,7 +159,8 @@ class LiveLayers(QObject):
     def _add(self, picture: Picture, metadata: dict[str, Any]) -> Any:
         layers, add = self._viewer.layers, getattr(self._viewer, f"add_{picture.kind}")
         overlays = [layers.index(layer) for role in self._layers if (layer := self._layer(role)) is not None]
-        with self._keeping_selection():
+        # Unheard, the change of selection and its undoing do not make napari swap the layer controls twice.
+        with layers.selection.events.blocker_all(), self._keeping_selection():
             layer = add(picture.layer_data, name=picture.name, metadata=metadata, **picture.options)
             if overlays and picture.beneath:
                 layers.move(len(layers) - 1, min(overlays))

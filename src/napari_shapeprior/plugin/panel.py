@@ -10,7 +10,7 @@ from typing import Any
 
 from magicgui import widgets
 from napari.utils.notifications import show_error
-from qtpy.QtCore import QEvent, Qt
+from qtpy.QtCore import QCoreApplication, QEvent, Qt
 from qtpy.QtWidgets import (
     QComboBox,
     QFormLayout,
@@ -91,7 +91,7 @@ class Panel(QWidget):
         self.result: Any = None
         self._choosers: list[Any] = []
         self._inputs: list[Any] = []
-        self._listening = self._started = False
+        self._listening = self._started = self._blank = False
         self._hint = ""
         self.run_button = self.button("Run", "", self.run)
         self.stop_button = self.button("Stop", f"End the run. Key: {keys.DISCARD}.", self.stop)
@@ -224,10 +224,10 @@ class Panel(QWidget):
         self.clear()
         collector.set_aside()
         self._inputs = self.inputs()
-        self.progress.setValue(0)  # a bar that only says it is busy would take a quarter of a core to animate
-        self.status.setText("Starting. The first run after installing also compiles the solver.")
+        # A bar that only says it is busy would take a quarter of a core to animate.
+        self._report(0, "Starting. The first run after installing also compiles the solver.")
         self.runner.start(job)
-        self._started = True
+        self._started = self._blank = True
         self.update_buttons()
 
     def stop(self) -> None:
@@ -239,14 +239,26 @@ class Panel(QWidget):
         self.result = None
         self.live.retire(tidy=False)
 
+    def _report(self, progress: float, status: str) -> None:
+        """Left to itself, Qt would paint the window once for the bar and once for each layout around the text."""
+        self.progress.setUpdatesEnabled(False)
+        self.progress.setValue(round(100 * progress))
+        self.progress.setUpdatesEnabled(True)
+        self.status.setText(status)
+        widget: QWidget | None = self
+        while widget is not None:
+            QCoreApplication.sendPostedEvents(widget, QEvent.Type.LayoutRequest)
+            widget = widget.parentWidget()
+
     def draw(self, frame: Frame) -> None:
-        self.progress.setValue(round(100 * frame.progress))
-        self.status.setText(frame.status)
+        self._report(frame.progress, frame.status)
         # Layers are added one at a time, so that the window keeps responding. The frame comes again for the rest.
+        # Those of the last run are quicker to show, so they go first.
         waiting = [role for role, picture in frame.live.items() if self.live.must_add(role, picture)]
-        for role, picture in frame.live.items():
-            if role not in waiting[1:]:
-                self.live.show(role, picture)
+        ready = [role for role in frame.live if role not in waiting]
+        for role in ready if not waiting or (ready and self._blank) else waiting[:1]:
+            self.live.show(role, frame.live[role])
+            self._blank = False
 
     def has_layers_for(self, frame: Frame) -> bool:
         return not any(self.live.must_add(role, picture) for role, picture in frame.live.items())

@@ -73,7 +73,8 @@ class Runner(QObject):
         self.cancel()
         self._run = _Run()
         create_worker(_work, self._run, job, _start_thread=True)
-        self._next_frame, self._drawing_since = 0.0, None
+        # A run that ends at once is drawn only once.
+        self._next_frame, self._drawing_since = time.perf_counter() + _FRAME_SECONDS[0], None
         self._timer.start(_POLL_MILLISECONDS)
 
     def cancel(self) -> None:

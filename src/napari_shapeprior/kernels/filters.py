@@ -139,7 +139,7 @@ def resize(array: Array, shape: tuple[int, ...]) -> Array:
 
 
 def on_lattice(array: Array, coordinates: Iterable[Array]) -> Array:
-    """Linear interpolation at every combination of the indices given for each axis; edges repeat."""
+    """Interpolate `array` (channels, z, y, x) at every combination of the indices for each axis; edges repeat."""
     region, tables = [], {}
     for axis, along in enumerate(coordinates, -3):
         along = along.clip(0, array.shape[axis] - 1)
@@ -147,7 +147,7 @@ def on_lattice(array: Array, coordinates: Iterable[Array]) -> Array:
         low, high, share = cells.min(), min(cells.max() + 2, array.shape[axis]), (along - cells)[:, None]
         region.append(slice(low, high))
         tables[axis] = _table((cells - low)[:, None] + (0, 1), share * (-1, 1) + (1, 0), high - low)
-    return _mix_axes(array[..., *region], tables)
+    return _mix_axes(array[:, *region], tables)
 
 
 def _mix_axes(array: Array, tables: dict[int, tuple[Array, Array]]) -> Array:

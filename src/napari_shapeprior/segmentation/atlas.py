@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ..kernels.contrast import blur
 from ..kernels.filters import smooth
 from ..kernels.jit import Array
 from ..kernels.levelset import redistance
@@ -49,7 +50,7 @@ class Atlas:
     Attributes
     ----------
     deform
-        Whether registering each example beats merely posing it.
+        Whether each example is registered, or merely posed.
     likeness
         How like the template an image with the structures usually is, and how like it is at the least.
     tunings
@@ -126,13 +127,29 @@ def evidence_for(canvas: Canvas, shapes: Shapes, proposal: Proposal, label: int,
 
 @dataclass(eq=False)
 class _Learned:
-    """The classifier's verdict as the data term. Beyond its band, the fused shape is taken as certain."""
+    """The classifier's verdict as the data term."""
 
     force: Array
     edges: Array
 
     def speed(self, phi: Array) -> Array:
         return self.force
+
+
+def _verdict(evidence: Evidence, logits: Array) -> tuple[Array, Array]:
+    """The force, and where it comes from the classifier. Elsewhere the fused shape is taken as certain.
+
+    What lies deeper than the classifier's band follows the band's inner rim, or it could be left as an island.
+    """
+    psi = evidence.psi
+    force = np.full(psi.shape, np.nan, np.float32)
+    force.reshape(-1)[evidence.near] = -_SURE * np.tanh(logits / _SURE)
+    depth = -psi.reshape(-1)[evidence.near].min(initial=0)
+    if (core := psi < -depth).any():
+        rim = np.where(psi < -0.7 * depth, force, np.float32(np.nan))
+        force[core] = blur(rim, 0.3 * depth / evidence.grid.voxel)[core]
+    judged = ~np.isnan(force)
+    return np.where(judged, force, np.sign(psi) * np.float32(_SURE)), judged
 
 
 def settle(
@@ -150,14 +167,11 @@ def settle(
     data: DataTerm = evidence.appearance
     phi = psi
     if logits is not None:
-        force = np.sign(psi) * np.float32(_SURE)
-        force.reshape(-1)[evidence.near] = -_SURE * np.tanh(logits / _SURE)
+        force, judged = _verdict(evidence, logits)
         data = _Learned(force, evidence.appearance.edges)
         # Start where the two forces balance, so that pieces and holes far from ψ are not out of the contour's reach.
         balance = 0.5 * smooth(force, (0.5 + beta / 3) / grid.voxel) + np.float32(pull) * psi
-        phi = psi.copy()
-        phi.reshape(-1)[evidence.near] = balance.reshape(-1)[evidence.near].clip(-3, 3)
-        phi = redistance(phi, grid.voxel, 6)
+        phi = redistance(np.where(judged, balance.clip(-3, 3), psi), grid.voxel, 6)
     usable = np.isin(structure.examples, proposal.among)
     prior: ShapeTerm = FixedShape(psi, np.array([proposal.drafts[label].shares.get(n, 0) for n in structure.examples]))
     if not proposal.deformed:

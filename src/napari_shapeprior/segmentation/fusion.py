@@ -30,7 +30,7 @@ _UNSEEN = 2.0  # the residual where an example's image does not reach
 _RIDGE = 0.25  # spreads the weight among examples that match about equally well
 _THOROUGH = Settings(smoothness=SOFT, search=False)
 _BRIEF = Settings(smoothness=SOFT, search=False, linear_steps=2, max_steps=4)
-_STACKED = Settings(smoothness=SOFT, search=False, linear_steps=0, max_steps=10)
+_STACKED = Settings(smoothness=2 * SOFT, search=False, linear_steps=0, max_steps=10)
 _PLANE = 70**2  # voxels; finer fields fit texture, not shape
 _APART = 1e4  # voxels
 _SMALL = 80_000  # voxels; on fewer, a posed example has only a few voxels left to go

@@ -23,7 +23,7 @@ from .dictionary import Dictionary
 from .pose import scale_of
 
 _VOXELS = {2: 80**2, 3: 36**3}
-_FILTER_VOXELS = {2: 36**2, 3: 26**3}
+_FILTER_VOXELS = {2: 30**2, 3: 26**3}
 _SEARCHED = {2: 500**2, 3: 90**3}  # voxels, at most
 _SCALES = {False: (1.15, 1.55), True: (1.2, 1.8)}  # the step, and the reach past the examples' sizes, by `widely`
 _MOST_SCALES = 14

@@ -28,7 +28,7 @@ _SAMPLES = 60_000
 _FOLDS = 3
 _MISSED = 0.12  # of the structures' size
 _CHOICES = list(product((0.03, 0.3, 1.5), (0.4, 2.0)))  # of the pull and β
-_WORTH_IT = 0.97  # registering is slower than posing, so it must leave no more than this share of the error
+_BEYOND_CHANCE = 2.0  # standard errors
 Scores = dict[int, dict[int, float]]  # by example, then by id
 
 
@@ -41,6 +41,10 @@ class _Trial:
     proposal: Proposal
     dice: dict[int, float]
 
+    @property
+    def mean_dice(self) -> float:
+        return float(np.mean([self.dice.get(label, 0) for label in self.example.ids]))
+
     def truth(self, label: int, grid: Grid) -> Array:
         mask = self.example.labels == label
         return warp(mask[None], grid.index_map(self.example.grid), grid.shape, fill=0)[0] > 0.5
@@ -51,8 +55,10 @@ class _Trial:
         return min(1.0, float(2 * (found & self.truth(label, grid)).sum() / (found.sum() + size)))
 
 
-def _error(trials: list[_Trial]) -> float:
-    return 1 - float(np.mean([trial.dice.get(label, 0) for trial in trials for label in trial.example.ids]))
+def _posing_wins(posed: list[_Trial], registered: list[_Trial]) -> bool:
+    """Registering suits most structures, so a few examples must show clearly that it does not suit these."""
+    gains = np.array([one.mean_dice - other.mean_dice for one, other in zip(posed, registered, strict=True)])
+    return bool(gains.mean() > _BEYOND_CHANCE * gains.std(ddof=1) / len(gains) ** 0.5)
 
 
 def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Scores]]:
@@ -80,7 +86,7 @@ def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Sc
                 tunings[label] = _tune_structure(shapes, label, having)
             yield 0.45 * deform + 0.2 + 0.25 * done / len(tunings)
         ways.append((replace(start, deform=deform, tunings=tunings), trials))
-    atlas, trials = ways[_error(ways[1][1]) < _WORTH_IT * _error(ways[0][1])]
+    atlas, trials = ways[not _posing_wins(ways[0][1], ways[1][1])]
 
     scored = dict(zip(trained, trials, strict=True))
     for number in sorted(set(range(count)) - set(trained)):

@@ -13,6 +13,8 @@ from scipy import ndimage
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
 from napari_shapeprior.samples import occluded_structure
+from napari_shapeprior.segmentation.atlas import _verdict
+from napari_shapeprior.segmentation.evidence import Evidence
 
 IDS = 7, 614454277
 
@@ -77,6 +79,26 @@ def test_another_grid_orientation_and_field_of_view(prior):
 def test_an_image_turned_a_quarter(prior):
     image, truth = map(np.rot90, case(22))
     assert worst(sp.segment(image, prior), truth) > 0.9
+
+
+@pytest.mark.parametrize("zoom", [(0.7, 0.7), (1.4, 1.4), (1.25, 0.9)])
+def test_structures_of_another_size_are_found_in_clutter(prior, zoom):
+    image, truth = (ndimage.zoom(array, zoom, order=order) for array, order in zip(case(25), (1, 0), strict=True))
+    scene, labels = phantom((300, 340), seed=7), np.zeros((300, 340), truth.dtype)
+    place = tuple(slice(start, start + size) for start, size in zip((120, 30), image.shape, strict=True))
+    scene[place], labels[place] = image * scene.std() / image.std(), truth
+    assert worst(sp.segment(scene, prior), labels) > 0.88
+
+
+def test_a_core_that_the_classifier_cannot_see_follows_its_rim():
+    grid = sp.Grid.regular((1, 80, 80))
+    psi = np.float32(np.hypot(*np.indices((80, 80)) - 40) - 25)[None]
+    near = np.flatnonzero(np.abs(psi) < 12)
+    evidence = Evidence(grid, psi, near, None, None)
+    rejected, _ = _verdict(evidence, np.full(len(near), -20, "f4"))
+    accepted, _ = _verdict(evidence, -psi.reshape(-1)[near])
+    assert rejected[psi > -20].min() > 3
+    np.testing.assert_array_equal(accepted < 0, psi < 0)
 
 
 def test_a_click_picks_between_two_alike(prior):

@@ -8,6 +8,9 @@ import napari_shapeprior as sp
 from napari_shapeprior.model.grid import bounding_region, homogeneous
 from napari_shapeprior.samples import occluded_structure
 from napari_shapeprior.segmentation import canvas
+from napari_shapeprior.segmentation.appearance import CLOSE, Appearance
+from napari_shapeprior.segmentation.distance import signed_distance
+from napari_shapeprior.segmentation.placement import in_box
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -184,3 +187,32 @@ DISC = ellipse((32, 32), (9, 9))
 def test_bad_input_is_named(call, message):
     with pytest.raises(sp.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("zoom", [0.5, 2])
+def test_a_box_of_another_size_overrules_the_examples_volume(zoom):
+    sample = occluded_structure()
+    image = ndimage.zoom(sample.image, zoom, order=1)
+    truth, box = (ndimage.zoom(mask, zoom, order=0) for mask in (sample.truth, sample.box))
+    assert overlap(sp.segment(image, sp.learn(sample.examples), box=box).labels.data, truth) > 0.93
+
+
+def test_the_expected_volume_lies_between_the_examples_and_the_boxs():
+    shape, radii = (120, 120), np.array([20, 30])
+    whole, grid = sp.learn([ellipse(shape, radii)] * 3).shapes.whole, sp.Grid.regular((1, *shape))
+
+    def expected(growth):
+        region = bounding_region(ellipse(shape, growth * radii)[None])
+        return np.exp(in_box(whole, region, grid).content[0]) / (np.pi * radii.prod())
+
+    assert expected(1.05) == pytest.approx(1, abs=0.04)
+    assert 1.1 < expected(1.05 * 1.2) < 0.97 * 1.2**2
+
+
+def test_unmixing_recovers_both_sides_from_a_poor_guess():
+    truth, grid = ellipse((100, 100), (25, 25))[None] > 0, sp.Grid.regular((1, 100, 100))
+    image = np.float32(0.3 + 0.4 * truth + np.random.default_rng(0).normal(0, 0.05, truth.shape))
+    guess = np.roll(signed_distance(np.float32(truth), grid), 8, 2)
+    force = Appearance(image[None], grid, guess, 12, CLOSE).unmixed(guess, 4)
+    mistaken = (guess < 0) != truth
+    assert np.where(truth, -force, force)[mistaken].mean() > 0.8

@@ -22,15 +22,15 @@ from .shape import PosedShapes
 from .weights import SPARSITY
 
 _MOST_VOXELS = 1_500_000
-_ROUNDS = 10  # at most, at each level
-_COARSEST_THICKNESS = 10.0  # voxels
-_PULL = 0.19
+_ROUNDS = 8  # at most, at each level
+_COARSEST_THICKNESS = 14.0  # voxels
+_PULL = 0.165
 _LEAST_SPREAD = 0.36  # voxels
 _SPREAD_POWER = 1.65
 _BETA = 1.7  # for a thickness of six voxels
 _BETA_POWER = 1.15
 _MOST_BETA = 12.0
-_CAUTION = 0.32  # at most
+_CAUTION = 0.36  # at most
 _SWELLING, _MOST_SWELLING = 0.14, 0.8  # the force for each deviation from the expected volume, and its limit
 _STRAY = 0.8, 0.17  # how far the first guess is off: times the spread, and times the thickness
 _LEAP, _LEAP_BLUR = 3.0, 0.06  # how far the image may move it at once, in spreads; and in thicknesses
@@ -92,13 +92,14 @@ def outline(
         share = warp(resize(mask, small.shape)[None], previous.index_map(small), previous.shape, fill=0)[0]
         phi = signed_distance(share, previous)
 
+    rounds = round(_ROUNDS / np.clip(factors.shape_weight, 1 / 3, 1))  # a freer contour has farther to go
     for level, (grid, image) in enumerate(zip(grids, images, strict=True)):
         phi = redistance(resize(phi, grid.shape) * np.float32(previous.finest / grid.finest), grid.voxel, 4)
         thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
         # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.
-        caution = _CAUTION * min(1, max(spread / 2 - 0.25, 0))
+        caution = _CAUTION * min(1, max(spread - 0.5, 0) / 1.5)
         appearance = Appearance(image.values, grid, phi, thickness, CLOSE)
-        data = _Wary(appearance, appearance.edges, grid, caution, placement.content)
+        data = _Wary(appearance, appearance.edges, grid, caution, placement.content if factors.shape_weight else None)
         if level == 0:
             # The local mixtures would learn the first guess's mistakes, and then keep them.
             force = blur(
@@ -108,6 +109,6 @@ def outline(
         # The more the examples vary, the farther the image may pull the contour from their mix.
         pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
         beta = factors.smoothness * min(_BETA * (thickness / 6) ** _BETA_POWER, _MOST_BETA)
-        for number, contour in enumerate(evolve(phi, grid, data, shapes, beta, pull, _ROUNDS), 1):
-            yield (level + number / _ROUNDS) / len(grids), contour, shapes.pose, appearance
+        for number, contour in enumerate(evolve(phi, grid, data, shapes, beta, pull, rounds), 1):
+            yield (level + number / rounds) / len(grids), contour, shapes.pose, appearance
         phi, previous = contour.phi, grid

@@ -10,7 +10,7 @@ from ..kernels.sampling import sample
 from ..model.grid import Grid, map_points
 from ..registration.linear import follow, generators
 
-_SAMPLES = 1200
+_SAMPLES = 600
 _SIDE_WEIGHT = 0.5  # of one side of the box, beside the whole contour's
 _SLACK = 0.055  # how far a side may be from the box's for nothing, as a share of the box
 

@@ -14,17 +14,16 @@ from .canvas import Canvas
 from .dictionary import Dictionary
 from .placement import Placement, surroundings
 
-_TONES = 10
+_TONES = 16
 _OUTSIDE = 0.85  # the depths that count, in thicknesses
 _INSIDE = 1.1
 _RIM = 0.13
-_POINTS = {2: 500, 3: 1200}
+_POINTS = {2: 1000, 3: 2000}
 _STRETCH = 0.05  # how far off a placement may be, as deviations
 _SHEAR = 0.05
 _SHIFT = 0.035
 _USUAL_VARIETY = 0.13  # the spread, in thicknesses, for which those hold
-_DRAWS = 48
-_ROUNDS = 4
+_AFTER_BOX, _AFTER_CLICK = (96, 4), (432, 6)  # the draws in each round, and the rounds
 _PENALTY = 0.0025  # in nats, for each squared deviation
 
 
@@ -74,10 +73,15 @@ class Judge:
     That mutual information needs no model of the appearance.
     """
 
-    def __init__(self, image: Array, dictionary: Dictionary, rng: np.random.Generator) -> None:
+    def __init__(self, image: Array, dictionary: Dictionary, rng: np.random.Generator, rough: bool) -> None:
+        """A `rough` one looks at half as many points, for a search over many more poses."""
         frame, depth = dictionary.frame, dictionary.mean_shape.reshape(-1) / dictionary.thickness
         near = np.flatnonzero((depth < _OUTSIDE) & (depth > -_INSIDE))
-        near = near[rng.integers(len(near), size=_POINTS[int(frame.spanned.sum())])]
+        # Evenly through each shell, because the search would fit the chance clumps of a random sample.
+        shells, count = np.floor(depth[near] / _RIM).astype(np.int8), _POINTS[int(frame.spanned.sum())] // (1 + rough)
+        near = near[shells.argsort(kind="stable")][
+            ((np.arange(count) + rng.random(count)) * len(near) / count).astype(int)
+        ]
         self._image, self._layers = image[None], np.digitize(depth[near], (-_RIM, 0, _RIM))
         self._points = frame.to_physical(np.transpose(np.unravel_index(near, frame.shape)))
         self._tones: Array | None = None
@@ -102,7 +106,7 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
     With a `click`, the search is much wider, and keeps that point inside the shape.
     """
     rng, frame = np.random.default_rng(0), dictionary.frame
-    judge, to_index = Judge(image, dictionary, rng), np.linalg.inv(anchor @ grid.affine)
+    judge, to_index = Judge(image, dictionary, rng, click is not None), np.linalg.inv(anchor @ grid.affine)
     judge.scores(to_index[None])
     size = np.maximum(np.ptp(dictionary.outlines[0], axis=0), frame.finest)
     deviations = np.c_[(_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3))) * size[:, None] / size, _SHIFT * size]
@@ -112,7 +116,6 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
         deviations *= min(0.3 + 0.7 * dictionary.spread / dictionary.thickness / _USUAL_VARIETY, 2) ** 0.4
     else:
         deviations *= np.c_[1 + 2 * np.eye(3), np.full(3, 4)]
-    effort = 1 if click is None else 3
 
     def scores(motions: Array) -> Array:
         found = judge.scores(to_index @ motions)
@@ -121,7 +124,7 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
             found -= (sample(dictionary.mean_shape, landed.T[:3])[0] / dictionary.thickness + 0.1).clip(0)
         return found
 
-    motion, _ = best_motion(scores, deviations, _PENALTY, _DRAWS * effort**2, _ROUNDS + effort - 1, rng)
+    motion, _ = best_motion(scores, deviations, _PENALTY, *(_AFTER_BOX if click is None else _AFTER_CLICK), rng)
     return np.linalg.solve(motion, anchor)
 
 

@@ -43,11 +43,9 @@ class PosedShapes:
         band = sample_band(phi, grid)
         if len(band.points) < _LEAST_SAMPLES:
             return self.on(grid)
-        for _ in range(2):
-            misfit = misfits(band, dictionary.shapes, dictionary.frame, self.pose, grid)
-            gram = misfit @ misfit.T
-            self.weights = sparse_weights(gram, shape_weight, sparsity)
-            self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, _TIE, grid, placement.box)
+        misfit = misfits(band, dictionary.shapes, dictionary.frame, self.pose, grid)
+        self.weights = sparse_weights(misfit @ misfit.T, shape_weight, sparsity)
+        self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, _TIE, grid, placement.box)
         psi = self.on(grid)
         return psi + self._broad_part(phi - psi, phi, grid)
 

@@ -18,7 +18,7 @@ def run_apply(
     if is_points:
         kind, points = "points", transform.apply_points(read_points(source, like=transform.moving))
         if ending_of(output, POINT_READERS) == ".mrk.json":
-            points *= transform.fixed.in_unit("mm").spacing / transform.fixed.spacing
+            points *= transform.fixed.millimetres
         write(output, points)
     else:
         onto = transform.fixed if like is None else read_recording(like).grid

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..io.files import IMAGE_WRITERS, ending_of
@@ -28,13 +29,17 @@ class Batch:
         check_choice("--format", ending := "." + self.format.lower().lstrip("."), IMAGE_WRITERS)
         return ending
 
+    @cached_property
+    def cases(self) -> dict[str, tuple[Path, ...]]:
+        return find_cases(self.images)
+
     def single(self) -> tuple[Path, ...] | None:
         """The image's files, if the output is named like an image and not like a folder."""
         if ending_of(self.output) is None:
             return None
-        if len(cases := find_cases(self.images)) > 1 or self.scheduler or self.format:
+        if len(self.cases) > 1 or self.scheduler or self.format:
             raise InputError(f"{self.output} is one file, but a batch needs a folder. Name one, without an ending.")
-        return next(iter(cases.values()))
+        return next(iter(self.cases.values()))
 
     def study(self, job: str, *inputs: Path) -> Study:
         if self.output.is_file() or (self.output.suffix[1:].isalpha() and not self.output.exists()):

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import typer
 
 from ..model.errors import plain_message
+from ..model.progress import follow_to_end
 
 Item = TypeVar("Item")
 
@@ -53,9 +54,7 @@ class Console:
         from tqdm import tqdm
 
         with tqdm(total=100, bar_format="{l_bar}{bar}| {elapsed}", disable=None, leave=False) as bar:
-            for step in steps:
-                bar.update(round(100 * (step if isinstance(step, float) else getattr(step, "progress", 1))) - bar.n)
-        return step
+            return follow_to_end(steps, lambda progress: bar.update(round(100 * progress) - bar.n))
 
     def check_output(self, path: Path, endings: Iterable[str], *inputs: Path | None) -> None:
         from ..io.files import check_ending

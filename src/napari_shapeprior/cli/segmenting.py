@@ -36,7 +36,7 @@ def run_segment(
         batch.run(console, study, task)
         return
 
-    paths = {key: _by_case(console, path, find_cases(batch.images)) for key, path in masks.items()}
+    paths = {key: _by_case(console, path, batch.cases) for key, path in masks.items()}
     if absent := [key for key, found in paths.items() if not found]:
         raise InputError(f"{masks[absent[0]]} has no mask for {files[0].name}. Give it the same name as its image.")
     masks = {key: next(iter(found.values())) for key, found in paths.items()}

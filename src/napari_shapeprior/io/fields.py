@@ -19,8 +19,7 @@ _GRIDS = "shapeprior_grids"  # a header field of NRRD and MetaImage files; NIfTI
 def field_image(transform: Transform) -> sitk.Image:
     if (grid := transform.fixed).size == 1:
         raise InputError("The transform has no grid for a field to lie on. Read it with fixed=, the fixed image.")
-    to_millimetres = grid.in_unit("mm").spacing[0] / grid.spacing[0]
-    return to_itk(Volume(transform.displacement().data[..., ::-1] * np.float32(to_millimetres), grid))
+    return to_itk(Volume(transform.displacement().data[..., ::-1] * np.float32(grid.millimetres), grid))
 
 
 def write_field(path: Path, transform: Transform) -> None:

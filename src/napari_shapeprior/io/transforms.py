@@ -71,7 +71,7 @@ def read_itk(path: Path) -> Transform:
 
 def write_itk(path: Path, transform: Transform) -> None:
     if (matrix := transform.matrix) is not None:
-        fixed, moving = (homogeneous(g.in_unit("mm").spacing / g.spacing) for g in (transform.fixed, transform.moving))
+        fixed, moving = (homogeneous([g.millimetres] * g.ndim) for g in (transform.fixed, transform.moving))
         matrix = moving @ matrix @ np.linalg.inv(fixed)
         written: sitk.Transform = sitk.AffineTransform(
             matrix[-2::-1, -2::-1].ravel().tolist(), matrix[-2::-1, -1].tolist()

@@ -166,6 +166,11 @@ class Grid:
         factor = MILLIMETRES[self.unit] / MILLIMETRES[unit]
         return replace(self, affine=homogeneous([factor] * self.ndim) @ self.affine, unit=unit)
 
+    @property
+    def millimetres(self) -> float:
+        """In one physical unit. An unknown unit is taken to be the millimetre."""
+        return MILLIMETRES[self.unit or "mm"]
+
     def convert(self, matrix: Array, unit: str | None) -> Array:
         """A matrix that gives physical points in `unit`, as one that gives them in this grid's."""
         return Grid((1,) * self.ndim, matrix, unit).in_unit(self.unit).affine

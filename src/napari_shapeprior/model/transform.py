@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -179,22 +180,19 @@ class Transform:
     def _block_locator(self, target: Grid, source: Grid) -> Callable[[Region], Array]:
         """The same for every index of a region. A field along the target's axes is interpolated one axis at a time."""
         enter, leave = self._ends(target, source)
-        for number, step in enumerate(self.steps):
-            if isinstance(step, Deformation):
-                nodes = matrix_in_3d(step.grid.affine)
-                to_nodes = np.linalg.solve(
-                    nodes, matrix_in_3d(replace(self, steps=self.steps[:number]).linear_part) @ enter
-                )
-                steps, starts = to_nodes.diagonal()[:3], to_nodes[:3, 3]
-                if step.inverted or np.abs((to_nodes[:3, :3] - np.diag(steps)) * target.shape_3d).max() > 1e-5:
-                    break
-                rest, first = replace(self, steps=self.steps[number + 1 :]), step
+        linear = tuple(takewhile(lambda step: not isinstance(step, Deformation), self.steps))
+        rest = self.steps[len(linear) :]
+        if rest and isinstance(first := rest[0], Deformation) and not first.inverted:
+            nodes, after = matrix_in_3d(first.grid.affine), replace(self, steps=rest[1:])
+            to_nodes = np.linalg.solve(nodes, matrix_in_3d(replace(self, steps=linear).linear_part) @ enter)
+            scales, starts = to_nodes.diagonal()[:3], to_nodes[:3, 3]
 
-                def locate(region: Region) -> Array:
-                    sides = zip((slice(0, 1), *region)[-3:], steps, starts, strict=True)
-                    lattice = [np.arange(side.start, side.stop) * scale + start for side, scale, start in sides]
-                    return rest._follow(first.moved_lattice(lattice), nodes, leave)
+            def locate(region: Region) -> Array:
+                sides = zip((slice(0, 1), *region)[-3:], scales, starts, strict=True)
+                lattice = [np.arange(side.start, side.stop) * scale + start for side, scale, start in sides]
+                return after._follow(first.moved_lattice(lattice), nodes, leave)
 
+            if np.abs((to_nodes[:3, :3] - np.diag(scales)) * target.shape_3d).max() < 1e-5:
                 return locate
         return lambda region: self._follow(indices(region), enter, leave)
 

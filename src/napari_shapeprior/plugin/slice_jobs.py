@@ -12,7 +12,7 @@ from ..model.errors import InputError
 from .layers import frame_index, read_series, whole_layout
 from .panel import Frame, Job
 from .proposals import ROLE, outline_picture
-from .workspace import Workspace, commit, hidden_axis
+from .workspace import Workspace, commit, slice_on_display
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +40,9 @@ def slice_job(viewer: Any, space: Workspace, iterate: Callable[..., Iterator[Sli
     if layer.ndim == 4 and viewer.dims.last_used == viewer.dims.ndim - 4:
         series = read_series(space.image_layer, space.position)
         image, frame, axis, start = series.frames, tuple[int, ...](), 0, series.current
-    elif (hidden := hidden_axis(viewer, layer)) is not None:
-        image, frame, axis = space.image, frame_index(layer, space.position), hidden  # type: ignore[assignment]
-        start = int(
-            np.clip(
-                np.floor(space.index(np.array([space.position]))[0, axis] + 0.5), 0, space.image.grid.shape[axis] - 1
-            )
-        )
     else:
-        raise InputError("No single slice is on display. Switch to the 2D view.")
+        image, frame = space.image, frame_index(layer, space.position)  # type: ignore[assignment]
+        axis, start = slice_on_display(viewer, space.image_layer, space.source)
     data, options = layer.data, {"axis": axis} | ({"start": start} if from_here else {})
 
     def job() -> Iterator[Frame]:

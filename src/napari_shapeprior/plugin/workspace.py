@@ -13,10 +13,13 @@ from ..model.volume import Volume
 from .layers import Source, frame_index, read_labels, read_layer, read_points
 
 
-def hidden_axis(viewer: Any, layer: Any) -> int | None:
-    """Of the layer's last three axes, the one with a slider, if two are on display."""
+def slice_on_display(viewer: Any, layer: Any, source: Source) -> tuple[int, int]:
+    """Of the layer's last three axes, the one with a slider; and the index of `source` along it."""
     hidden = [axis - viewer.dims.ndim + 3 for axis in viewer.dims.not_displayed if axis >= viewer.dims.ndim - 3]
-    return hidden[0] if layer.ndim >= 3 and len(hidden) == 1 else None
+    if layer.ndim < 3 or len(hidden) != 1:
+        raise InputError("No single slice is on display. Switch to the 2D view.")
+    index = _index(layer, source, np.array([viewer.dims.point]))[0, (axis := hidden[0])]
+    return axis, int(np.clip(np.floor(index + 0.5), 0, source.volume.grid.shape[axis] - 1))
 
 
 def check_editable(layer: Any) -> None:
@@ -63,10 +66,7 @@ class Workspace:
         check_editable(labels_layer)
         region = [slice(0, size) for size in source.volume.grid.shape]
         if one_slice and image_layer.ndim > 2:
-            if (axis := hidden_axis(viewer, image_layer)) is None:
-                raise InputError("No single slice is on display. Switch to the 2D view.")
-            index = _index(image_layer, source, np.array([position]))[0, axis]
-            index = int(np.clip(np.floor(index + 0.5), 0, region[axis].stop - 1))
+            axis, index = slice_on_display(viewer, image_layer, source)
             region[axis] = slice(index, index + 1)
         return cls(image_layer, labels_layer, position, source, tuple(region))
 

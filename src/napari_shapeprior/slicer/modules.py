@@ -10,6 +10,7 @@ from ..io.files import PRIOR_ENDING, check_ending, read, read_prior, write
 from ..io.safety import check_output, replacing
 from ..io.segments import write_segmentation
 from ..model.errors import InputError, plain_message
+from ..model.progress import follow_to_end
 from ..model.recording import Recording
 from ..registration.api import iter_register
 from ..segmentation.api import iter_segment
@@ -23,10 +24,9 @@ _POINTS = "--fixedPoints", "--movingPoints"
 
 
 def _last(steps: Iterable[Any]) -> Any:
-    for step in steps:
-        progress = step if isinstance(step, float) else getattr(step, "progress", 1)
-        print(f"<filter-progress>{progress:.3f}</filter-progress>", flush=True)
-    return step
+    return follow_to_end(
+        steps, lambda progress: print(f"<filter-progress>{progress:.3f}</filter-progress>", flush=True)
+    )
 
 
 def _run(job: Callable[[argparse.Namespace], str], positional: Iterable[str], flags: Iterable[str]) -> None:

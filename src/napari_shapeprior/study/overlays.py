@@ -94,10 +94,8 @@ def labels_overlay(image: Volume, labels: Volume) -> bytes:
 
 def pair_overlay(fixed: Volume, warped: Volume) -> bytes:
     """The fixed image in magenta and the warped one in green, so that a match is grey."""
-    panels = [
-        _grey_or_colour(_plane(fixed, view)).mean(2, keepdims=True).astype(np.uint8).repeat(3, 2)
-        for view in _views(fixed, None)
-    ]
-    for panel, view in zip(panels, _views(fixed, None), strict=True):
-        panel[..., 1] = _grey_or_colour(_plane(warped, view)).mean(2)
+    panels = []
+    for view in _views(fixed, None):
+        magenta, green = (_grey_or_colour(_plane(image, view)).mean(2).astype(np.uint8) for image in (fixed, warped))
+        panels.append(np.dstack([magenta, green, magenta]))
     return _jpeg(panels)

@@ -23,11 +23,11 @@ _COLUMNS = {
 }
 
 
-def _cases(study: Study, with_overlay: bool) -> Iterator[dict[str, Any]]:
+def _cases(study: Study) -> Iterator[dict[str, Any]]:
     for name in study.least_confident_first():
         record, state, path = study.record(name), study.state(name), study.overlay_path(name)
         rows, note = (record.rows, record.problem) if state != "failed" else ([], record.error)
-        overlay = path.read_bytes() if with_overlay and state not in ("failed", "missing") and path.exists() else b""
+        overlay = path.read_bytes() if state not in ("failed", "missing") and path.exists() else b""
         # Another program may have edited the labels, and the table must describe them as they are now.
         if (
             state in PROTECTED
@@ -37,7 +37,7 @@ def _cases(study: Study, with_overlay: bool) -> Iterator[dict[str, Any]]:
             try:
                 labels = study.labels(name)
                 rows = measure(labels)
-                overlay = labels_overlay(study.image(name), labels) if with_overlay and labels else b""
+                overlay = labels_overlay(study.image(name), labels) if labels else b""
             except InputError as error:
                 rows, note = [], str(error)
         confidence = (
@@ -67,10 +67,15 @@ def _write(study: Study, stem: str, ending: str, write: Callable[[Path], None]) 
 def write_report(study: Study) -> tuple[Path, Path]:
     """Write the table and the page, both least confident first."""
     columns = "case", "state", "confidence", *_COLUMNS[study.noted("job")], "note"
-    rows = (case | row for case in _cases(study, False) for row in case["rows"] or [{}])
+    rows: list[dict[str, Any]] = []
+
+    def cases() -> Iterator[dict[str, Any]]:
+        """The page takes one overlay at a time, and the rest is kept for the table."""
+        for case in _cases(study):
+            rows.extend(case | row | {"overlay": None} for row in case["rows"] or [{}])
+            yield case
+
     template = Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)
-    page = template.stream(title=study.folder.name, count=len(study.names), cases=_cases(study, True))
-    return (
-        _write(study, "results", ".csv", lambda draft: write_rows(draft, columns, rows)),
-        _write(study, "report", ".html", lambda draft: page.dump(str(draft), "utf-8")),
-    )
+    stream = template.stream(title=study.folder.name, count=len(study.names), cases=cases())
+    page = _write(study, "report", ".html", lambda draft: stream.dump(str(draft), "utf-8"))
+    return _write(study, "results", ".csv", lambda draft: write_rows(draft, columns, rows)), page

@@ -135,9 +135,10 @@ class Solver:
     ) -> Match:
         if settings.raw:
             return Match(level, (level.fixed.grey[None], level.moving.grey[None]), 1, settings)
-        features = level.stacked(
-            feature_weights(smoothness, agreement, self._solid), mapping, agreement.detail < 0, last_use
-        )
+        weights = feature_weights(smoothness, agreement, self._solid)
+        if settings.features is not None and smoothness < STIFF:
+            weights = settings.features
+        features = level.stacked(weights, mapping, agreement.detail < 0, last_use)
         return Match(level, features, agreement.best + 1e-3, settings)
 
     def _start(self, matrix: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, Region, homogeneous, is_empty, map_points
-from ..registration.features import Picture
+from ..registration.features import Feature, Picture
 from ..registration.mapping import Mapping
 from ..registration.schedule import SOFT
 from ..registration.settings import Settings
@@ -28,8 +28,10 @@ _NODE = 3.0  # voxels between the nodes at which the weights are solved
 _WINDOW = 4.0  # of the local normalisation, in voxels
 _UNSEEN = 2.0  # the residual where an example's image does not reach
 _RIDGE = 0.25  # spreads the weight among examples that match about equally well
-_THOROUGH = Settings(smoothness=SOFT, search=False)
-_BRIEF = Settings(smoothness=SOFT, search=False, linear_steps=2, max_steps=4)
+# An organ may be darker in one scan than in the next, and brightness would then drag it onto its neighbours.
+_FEATURES = {Feature.DETAIL: 0.55, Feature.EDGES: 0.25, Feature.BRIGHTNESS: 0.2}
+_THOROUGH = Settings(smoothness=SOFT, search=False, features=_FEATURES)
+_BRIEF = replace(_THOROUGH, linear_steps=2, max_steps=4)
 _STACKED = Settings(smoothness=2 * SOFT, search=False, linear_steps=0, max_steps=10)
 _PLANE = 70**2  # voxels; finer fields fit texture, not shape
 _APART = 1e4  # voxels

@@ -17,11 +17,11 @@ def measure(data, monkeypatch):
     ("suite", "dice"),
     [
         ("corpus_callosum", 0.94),
-        ("hippocampus", 0.78),
-        ("fetal_head", 0.93),
-        ("blood_cells", 0.975),
-        ("abdomen_mr", 0.88),
-        ("liver_ct", 0.895),
+        ("hippocampus", 0.8),
+        ("fetal_head", 0.95),
+        ("blood_cells", 0.982),
+        ("abdomen_mr", 0.89),
+        ("liver_ct", 0.92),
     ],
 )
 def test_outline(measure, suite, dice):
@@ -33,9 +33,9 @@ def test_outline(measure, suite, dice):
     [
         ("corpus_callosum", 0.95),
         ("hippocampus", 0.86),
-        ("fetal_head", 0.92),
-        ("blood_cells", 0.935),
-        ("abdomen_mr", 0.82),
+        ("fetal_head", 0.95),
+        ("blood_cells", 0.94),
+        ("abdomen_mr", 0.835),
     ],
 )
 def test_segment(measure, suite, dice):

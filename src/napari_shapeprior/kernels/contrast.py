@@ -1,6 +1,7 @@
 """Edge strength and local normalisation."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -70,16 +71,21 @@ def map_tones(image: Array, table: Array, low: float, high: float) -> Array:
     return out.reshape(image.shape)
 
 
-def blur(array: Array, sigmas: Iterable[float], least: float = 0.0) -> Array:
-    """Gaussian smoothing that skips NaN, at a cost that does not grow with the deviation."""
-    shape, deviations = array.shape[-3:], np.fromiter(sigmas, float)
+@lru_cache(256)
+def _blur_plan(shape: tuple[int, ...], sigmas: tuple[float, ...]) -> tuple[tuple[int, ...], list[float]]:
+    """The shape on which to smooth, and the deviations there."""
+    deviations = np.array(sigmas)
     small = np.where(deviations >= 3, np.maximum(np.ceil(shape / (deviations / 1.5 + 1e-9)), 1), shape).astype(int)
     step = shape / small
     # Resizing there and back smooths too, with a variance of a third of a coarse voxel.
-    remaining = np.sqrt(np.maximum((deviations / step) ** 2 - (step > 1) / 3, 0))
-    return skipping_nan(
-        lambda part: resize(smooth(resize(part, tuple(small.tolist())), remaining), shape), array, least
-    )
+    return tuple(small.tolist()), np.sqrt(np.maximum((deviations / step) ** 2 - (step > 1) / 3, 0)).tolist()
+
+
+def blur(array: Array, sigmas: Iterable[float], least: float = 0.0) -> Array:
+    """Gaussian smoothing that skips NaN, at a cost that does not grow with the deviation."""
+    shape = array.shape[-3:]
+    small, remaining = _blur_plan(shape, tuple(map(float, sigmas)))
+    return skipping_nan(lambda part: resize(smooth(resize(part, small), remaining), shape), array, least)
 
 
 @kernel

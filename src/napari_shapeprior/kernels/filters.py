@@ -134,6 +134,8 @@ def smooth(array: Array, sigmas: Iterable[float]) -> Array:
 
 def resize(array: Array, shape: tuple[int, ...]) -> Array:
     """Cover the same extent with another number of voxels. May return the input itself."""
+    if array.shape[-3:] == shape:
+        return as_float32(array)
     sizes = enumerate(zip(array.shape[-3:], shape, strict=True), -3)
     return _mix_axes(array, {axis: _resizing_table(old, new) for axis, (old, new) in sizes if old != new})
 
@@ -162,7 +164,7 @@ def _mix_axes(array: Array, tables: dict[int, tuple[Array, Array]]) -> Array:
 
 def skipping_nan(linear_filter: Callable[[Array], Array], array: Array, least: float = 0.5) -> Array:
     """Filter the known values alone. The result is NaN where they carry no more than `least` of the weight."""
-    if not np.isnan(array.min()):
+    if not math.isnan(array.min()):
         return linear_filter(array)
     known = ~np.isnan(array)
     weight = linear_filter(as_float32(known))

@@ -4,6 +4,7 @@ numba's own parallel loops can abort the process when napari runs its own at the
 its own part of the output, so results do not depend on the number of threads.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 150_000  # simple operations; fewer take less time than waking a thread
+_WORTH_A_JOB = 25_000  # values; a job on fewer is mostly Python, and threads would fight over the GIL
 _thread = threading.local()
 
 
@@ -59,7 +61,8 @@ def run_rows(loop: Callable[..., None], rows: int, cost: int, *arguments: Any) -
         job.result()
 
 
-def run_each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map over independent jobs. The kernels that they call run serially."""
+def run_each(function: Callable[[Item], Result], items: Iterable[Item], size: float = math.inf) -> list[Result]:
+    """Map over independent jobs, each on arrays of about `size` values. The kernels that they call run serially."""
     items = list(items)
-    return list((_pool().map if thread_count() > 1 and len(items) > 1 else map)(function, items))
+    shared = thread_count() > 1 and len(items) > 1 and size >= _WORTH_A_JOB
+    return list((_pool().map if shared else map)(function, items))

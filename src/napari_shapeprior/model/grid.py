@@ -1,5 +1,6 @@
 """Where an array's voxels lie in physical space."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -90,7 +91,7 @@ class Grid:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape, dtype=object))
+        return math.prod(self.shape)
 
     @property
     def shape_3d(self) -> tuple[int, ...]:
@@ -98,7 +99,7 @@ class Grid:
 
     @cached_property
     def spacing(self) -> Array:
-        return np.linalg.norm(self.affine[:-1, :-1], axis=0)
+        return np.sqrt(np.square(self.affine[:-1, :-1]).sum(0))
 
     @property
     def origin(self) -> Array:
@@ -113,12 +114,12 @@ class Grid:
     def centre(self) -> Array:
         return self.to_physical((np.array(self.shape) - 1) / 2)
 
-    @property
+    @cached_property
     def corners(self) -> Array:
         """The outer corners of the outermost voxels."""
         return self.to_physical(list(product(*((-0.5, size - 0.5) for size in self.shape))))
 
-    @property
+    @cached_property
     def spanned(self) -> Array:
         """Which axes have more than one voxel."""
         return np.array(self.shape) > 1
@@ -187,8 +188,11 @@ class Grid:
 
     def coarsened(self, spacing: float, least: int = 4) -> Self:
         """The same extent with voxels no finer than `spacing`, keeping `least` on each axis that has as many."""
-        factor = np.where(spacing > 1.20001 * self.spacing, spacing / self.spacing, 1)
-        return self.resized(np.maximum(np.ceil(self.shape / factor - 0.01), np.minimum(self.shape, least)).astype(int))
+        shape = tuple(
+            max(math.ceil(size / (spacing / own) - 0.01), min(size, least)) if spacing > 1.20001 * own else size
+            for size, own in zip(self.shape, self.spacing.tolist(), strict=True)
+        )
+        return self if shape == self.shape else self.resized(shape)
 
     def within(self, most_voxels: int) -> Self:
         """The grid, coarsened if need be to no more than `most_voxels`."""
@@ -208,10 +212,7 @@ class Grid:
         """The voxels within `margin` voxels of the bounding box of physical `points`; it may be empty."""
         index = self.to_index(points)
         low, high = np.floor(index.min(0) - margin + 0.51), np.ceil(index.max(0) + margin + 0.49)
-        return tuple(
-            slice(*np.clip(ends, 0, size).astype(int).tolist())
-            for *ends, size in zip(low, high, self.shape, strict=True)
-        )
+        return tuple(map(slice, *np.clip([low, high], 0, self.shape).astype(int).tolist()))
 
 
 def is_empty(region: Region) -> bool:

@@ -1,5 +1,6 @@
 """A start that does not depend on where the images were placed: try every shift, at many rotations."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -83,5 +84,5 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
         score, shift = shifts.best(edges + np.maximum(detail, -0.5 * detail), middle)
         return score * abs(np.linalg.det(linear)) ** 0.5, canvas @ shift @ np.linalg.inv(grid.affine)
 
-    found = sorted(run_each(best_shift, linear_parts), key=lambda pair: -pair[0])
+    found = sorted(run_each(best_shift, linear_parts, len(still) * math.prod(shifts.shape)), key=lambda pair: -pair[0])
     return [matrix for score, matrix in found[:count] if score >= 0.75 * found[0][0]]

@@ -104,7 +104,9 @@ def propose(
     else:
         weights = local_weights(aligned, target.grid, sparsity)
     mixed = run_each(
-        lambda s: fuse(aligned, weights, target.grid, s.dictionary, s.examples), shapes.structures.values()
+        lambda s: fuse(aligned, weights, target.grid, s.dictionary, s.examples),
+        shapes.structures.values(),
+        target.grid.size,
     )
     drafts = {label: draft for label, draft in zip(shapes.structures, mixed, strict=True) if draft}
     return Proposal(pose, target.grid, among, deform, aligned, drafts)

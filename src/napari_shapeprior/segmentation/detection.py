@@ -50,11 +50,12 @@ def detect(image: Picture, weights: Array, grid: Grid, linear_parts: Array, cost
     weights = as_float32(weights / (np.abs(weights).sum() + 1e-12))
     around = grid.padded(np.ceil(_ROOM * np.array(grid.shape)).astype(int) * grid.spanned)
     image = image.remembering()
+    strides = linear_parts @ grid.affine[:3, :3]
+    reaches = 2 * np.abs(np.linalg.inv(strides) @ (image.grid.corners - image.grid.centre).T).max(2)
+    shapes = np.where(grid.spanned, np.maximum(np.ceil(reaches), 2), 1).astype(int)
 
     def best_shift(number: int) -> _Candidate:
-        steps = linear_parts[number] @ grid.affine[:3, :3]
-        reach = 2 * np.abs(np.linalg.solve(steps, (image.grid.corners - image.grid.centre).T)).max(1)
-        shape = np.where(grid.spanned, np.maximum(np.ceil(reach), 2), 1).astype(int)
+        steps, shape = strides[number], shapes[number]
         canvas = Grid(tuple(shape), homogeneous(steps, image.grid.centre - steps @ (shape - 1) / 2))
         source = image.resized(image.grid.coarsened(canvas.finest))
         grey = warp(source.grey[None], canvas.index_map(source.grid), canvas.shape, fill=np.nan)[0]
@@ -63,7 +64,8 @@ def detect(image: Picture, weights: Array, grid: Grid, linear_parts: Array, cost
         nearby = warp(features, shift @ around.index_map(grid), around.shape, fill=0)
         return _Candidate(score, costs[number], canvas.affine @ shift @ np.linalg.inv(grid.affine), nearby, around)
 
-    candidates = sorted(run_each(best_shift, range(len(costs))), key=lambda one: one.cost - one.score)
+    candidates = run_each(best_shift, range(len(costs)), len(weights) * shapes.prod(1).mean())
+    candidates.sort(key=lambda one: one.cost - one.score)
     return np.linalg.inv(_refined(candidates[:_CANDIDATES], weights, grid))
 
 

@@ -74,7 +74,7 @@ def align(target: Picture, examples: dict[int, tuple[Picture, Array]], deform: b
         warped = warp(picture.grey[None], mapping.index_map(grid, picture.grid), grid.shape, shift, np.nan)[0]
         return Aligned(number, mapping, shift, np.nan_to_num(np.abs(features - normalised(warped, grid)), nan=_UNSEEN))
 
-    return run_each(compare, zip(examples, mappings, strict=True))
+    return run_each(compare, zip(examples, mappings, strict=True), grid.size)
 
 
 def _register(target: Picture, example: Picture, matrix: Array) -> Mapping:

@@ -64,7 +64,7 @@ def _posing_wins(posed: list[_Trial], registered: list[_Trial]) -> bool:
 def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Scores]]:
     """Yield the progress, and return the atlas and each example's Dice when it is left out."""
     count = len(shapes.examples)
-    located = run_each(lambda number: _locate(shapes, start.template, number), range(count))
+    located = run_each(lambda number: _locate(shapes, start.template, number), range(count), start.template.grid.size)
     low, usual = np.percentile([likeness for _, likeness in located], (15, 50)).tolist()
     start = replace(start, likeness=(usual, min(0.8 * usual, usual - 2 * (usual - low))))
 
@@ -142,7 +142,7 @@ def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning:
         runs = (settle(shapes, trial.proposal, label, evidence, logits, *choice, SPARSITY) for choice in _CHOICES)
         return [trial.score(label, deque(run, 1)[0]) for run in runs]
 
-    dice = np.array(run_each(scores, range(len(trials))))
+    dice = np.array(run_each(scores, range(len(trials)), evidences[0].grid.size))
     best = int(dice.mean(0).argmax())
     for trial, value in zip(trials, dice[:, best].tolist(), strict=True):
         trial.dice[label] = value

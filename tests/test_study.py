@@ -15,6 +15,7 @@ from distributed import Client
 
 import napari_shapeprior as sp
 from napari_shapeprior.study import store
+from napari_shapeprior.study.report import write_report
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -72,6 +73,16 @@ def test_only_what_is_missing_or_stale_is_redone(tmp_path, batch, prior_file):
     assert batch("--smoothness", 2, prior=tmp_path / "same.shapeprior") == []
     sp.write(tmp_path / "other.shapeprior", sp.read_prior(prior_file).without_examples([0]))
     assert len(batch("--smoothness", 2, prior=tmp_path / "other.shapeprior")) == 3
+
+
+def test_edited_labels_are_measured_even_when_their_image_has_gone(tmp_path, batch):
+    batch()
+    edited = np.zeros(GRID.shape, "u1")
+    edited.reshape(-1)[:17] = 1
+    sp.write(tmp_path / "out" / "case2_labels.nii.gz", sp.Volume(edited, GRID))
+    next((tmp_path / "in").glob("case2*")).unlink()
+    results, _ = write_report(sp.Study(tmp_path / "out"))
+    assert [row["voxels"] for row in table(results) if row["case"] == "case2"] == ["17"]
 
 
 def test_accepted_and_edited_work_is_never_replaced(tmp_path, batch):

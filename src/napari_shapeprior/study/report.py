@@ -34,12 +34,13 @@ def _cases(study: Study) -> Iterator[dict[str, Any]]:
             and study.noted("job") == "segment"
             and study.version(name) not in record.outputs.values()
         ):
+            rows, overlay = [], b""
             try:
                 labels = study.labels(name)
                 rows = measure(labels)
                 overlay = labels_overlay(study.image(name), labels) if labels else b""
             except InputError as error:
-                rows, note = [], str(error)
+                note = str(error)
         confidence = (
             None if state in ("failed", "missing") or record.confidence is None else round(record.confidence, 4)
         )

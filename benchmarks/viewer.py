@@ -63,17 +63,14 @@ def watch(widget: Any, start: Callable[[], None] | None = None) -> Watched:
 
 
 def napari_alone(viewer: Any) -> None:
-    """What the window needs to add a layer and to show it anew, with no run going on."""
+    """What the window needs to add a layer, with no run going on."""
 
-    def seconds(action: Callable[[], object]) -> float:
+    data, seconds = np.zeros(VOLUME, np.uint8), []
+    viewer.add_image(data)
+    for _ in range(5):
         pause(300)
-        return timeit.timeit(lambda: (action(), QCoreApplication.processEvents()), number=1)
-
-    data = np.zeros(VOLUME, np.uint8)
-    adding = np.median([seconds(lambda: viewer.add_labels(data)) for _ in range(3)])
-    del viewer.layers[1:]
-    drawing = np.median([seconds(partial(viewer.layers[0].refresh, thumbnail=False, extent=False)) for _ in range(9)])
-    print(f"napari alone: {adding:.3f} s to add a layer, and {drawing:.3f} s to draw one again")
+        seconds.append(timeit.timeit(lambda: (viewer.add_labels(data), QCoreApplication.processEvents()), number=1))
+    print(f"napari alone: {np.median(seconds):.3f} s to add a layer")
 
 
 def compare(name: str, widget: Any, in_python: Callable[[], object]) -> None:

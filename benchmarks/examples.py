@@ -73,7 +73,7 @@ def stages(suite: str) -> None:
     rows = []
     for prior, image, truth in cases(suite):
         found, canvas, everyone = sp.segment(image, prior), Canvas(image), np.arange(len(prior))
-        pose, _ = prior.atlas.template.locate(canvas.overview(), everyone, None, False)
+        pose, _ = prior.atlas.template.locate(canvas.overview())
         scores = []
         for sparsity in None, SPARSITY:
             drafts = propose(

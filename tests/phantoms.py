@@ -8,6 +8,8 @@ import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
 from napari_shapeprior.model.transform import Deformation
 
+IDS = 7, 614454277  # of the structures in a `case`
+
 
 def phantom(shape, seed=0):
     """A textured blob without symmetries, on a flat background."""
@@ -72,3 +74,17 @@ def noisy(mask, seed=0, noise=0.1):
 def overlap(a, b):
     a, b = np.asarray(a) > 0, np.asarray(b) > 0
     return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def case(seed, shape=(110, 130), degrees=4):
+    """A textured body, warped, with two touching structures in it that are only a little brighter."""
+    grid, rng = sp.Grid.regular(shape), np.random.default_rng(seed)
+    organ = ellipse(shape, 0.17 * np.array(shape), 0.45 * np.array(shape))
+    labels = (organ * np.where(np.indices(shape)[-1] < 0.44 * shape[-1], *IDS)).astype("u4")
+    warp = smooth_warp(grid, 4, turn(grid, rng.uniform(-degrees, degrees), rng.uniform(-5, 5, len(shape))), seed=seed)
+    image = warp.apply(phantom(shape) + 0.8 * organ + 0.3 * (labels == IDS[0])).data + rng.normal(0, 0.05, shape)
+    return rng.uniform(1, 900) * image, warp.apply_labels(labels).data
+
+
+def worst(found, truth):
+    return min(sp.dice(found.labels, truth).values())

@@ -11,7 +11,7 @@ import zarr
 from hands import PLUGIN, RIGHT, Hands, dock, names, pause, same_place, wait_until
 from napari.layers import Labels, Vectors
 from npe2 import PluginManifest
-from phantoms import ellipse, noisy, overlap
+from phantoms import case, ellipse, noisy, overlap
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QTreeWidget
 from scipy import ndimage
@@ -101,6 +101,21 @@ def test_the_next_image_is_proposed_with_one_key(viewer):
     hands.key("K")
     assert overlap(viewer.layers["next labels"].data == 16777217, second.truth) > 0.9
     assert len(shelf.prior) == 2
+
+
+def test_the_prior_tunes_itself_while_the_user_goes_on(viewer):
+    images, labels = zip(*(case(seed) for seed in range(3)), strict=True)
+    shelf.put(sp.learn(labels[:1], images=images[:1]))
+    hands = Hands(viewer, "Annotate")
+    for image in images[1:]:
+        assert not shelf.prior.expected_dice
+        viewer.add_image(image)
+        hands.key("G")
+        hands.key("K")
+    wait_until(lambda: shelf.prior.expected_dice)
+    assert len(shelf.prior) == 3
+    assert min(shelf.prior.expected_dice.values()) > 0.9
+    assert not hands.widget.tuner.running
 
 
 def test_the_brush_and_panning_keep_the_mouse(viewer, hands):

@@ -2,31 +2,21 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from phantoms import ellipse, noisy, overlap, phantom, smooth_warp, turn
+from phantoms import IDS, case, ellipse, noisy, overlap, phantom, worst
 from scipy import ndimage
 
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
 from napari_shapeprior.samples import occluded_structure
-from napari_shapeprior.segmentation.atlas import _verdict
+from napari_shapeprior.segmentation.appearance import Appearance
+from napari_shapeprior.segmentation.atlas import verdict
 from napari_shapeprior.segmentation.evidence import Evidence
-
-IDS = 7, 614454277
-
-
-def case(seed, shape=(110, 130), degrees=4):
-    """A textured body, warped, with two touching structures in it that are only a little brighter."""
-    grid, rng = sp.Grid.regular(shape), np.random.default_rng(seed)
-    organ = ellipse(shape, 0.17 * np.array(shape), 0.45 * np.array(shape))
-    labels = (organ * np.where(np.indices(shape)[-1] < 0.44 * shape[-1], *IDS)).astype("u4")
-    warp = smooth_warp(grid, 4, turn(grid, rng.uniform(-degrees, degrees), rng.uniform(-5, 5, len(shape))), seed=seed)
-    image = warp.apply(phantom(shape) + 0.8 * organ + 0.3 * (labels == IDS[0])).data + rng.normal(0, 0.05, shape)
-    return rng.uniform(1, 900) * image, warp.apply_labels(labels).data
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +29,6 @@ def prior(examples):
     images, labels = zip(*examples, strict=True)
     named = sp.Volume(labels[0], sp.Grid.regular(labels[0].shape), {7: sp.Segment("left <b>", (1.0, 0.5, 0.0))})
     return sp.learn([named, *labels[1:]], images=images)
-
-
-def worst(found, truth):
-    return min(sp.dice(found.labels, truth).values())
 
 
 def test_structures_are_found_unaided(prior):
@@ -76,11 +62,6 @@ def test_another_grid_orientation_and_field_of_view(prior):
     assert worst(found, sp.Volume(truth, grid)) > 0.9
 
 
-def test_an_image_turned_a_quarter(prior):
-    image, truth = map(np.rot90, case(22))
-    assert worst(sp.segment(image, prior), truth) > 0.9
-
-
 @pytest.mark.parametrize("zoom", [(0.7, 0.7), (1.4, 1.4), (1.25, 0.9)])
 def test_structures_of_another_size_are_found_in_clutter(prior, zoom):
     image, truth = (ndimage.zoom(array, zoom, order=order) for array, order in zip(case(25), (1, 0), strict=True))
@@ -94,9 +75,9 @@ def test_a_core_that_the_classifier_cannot_see_follows_its_rim():
     grid = sp.Grid.regular((1, 80, 80))
     psi = np.float32(np.hypot(*np.indices((80, 80)) - 40) - 25)[None]
     near = np.flatnonzero(np.abs(psi) < 12)
-    evidence = Evidence(grid, psi, near, None, None)
-    rejected, _ = _verdict(evidence, np.full(len(near), -20, "f4"))
-    accepted, _ = _verdict(evidence, -psi.reshape(-1)[near])
+    evidence = Evidence(grid, psi, near, None, Appearance(psi[None], grid, psi, 25))
+    rejected = verdict(evidence, np.full(len(near), -20, "f4")).force
+    accepted = verdict(evidence, -psi.reshape(-1)[near]).force
     assert rejected[psi > -20].min() > 3
     np.testing.assert_array_equal(accepted < 0, psi < 0)
 
@@ -112,6 +93,13 @@ def test_an_image_without_the_structures_is_flagged(prior, image):
     found = sp.segment(image, prior)
     assert "does not look like" in found.problem
     assert found.confidence == 0
+
+
+def test_doubt_counts_against_an_image_but_sureness_excuses_none(prior):
+    atlas = replace(prior.atlas, likeness=(0.7, 0.5), confidence=0.9)
+    assert not atlas.is_strange(0.6, 0.9)
+    assert atlas.is_strange(0.6, 0.7)
+    assert atlas.is_strange(0.45, 1.0)
 
 
 def test_a_mislabelled_example_is_named_and_one_may_lack_a_structure(examples, prior):

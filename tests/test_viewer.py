@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from hands import PLUGIN, dock, names, same_place, shown
 from napari.utils.notifications import notification_manager
-from phantoms import ellipse, overlap, phantom
+from phantoms import case, ellipse, overlap, phantom
 from qtpy.QtCore import QTimer
-from test_learning import case
 
 import napari_shapeprior as sp
 from napari_shapeprior.plugin import demo, register_jobs

@@ -17,6 +17,7 @@ from ..model.errors import InputError
 from ..model.grid import Grid, homogeneous
 from ..model.regions import label_regions
 from ..model.volume import Volume, as_volume
+from ..registration.search import turns_about
 from ..segmentation.api import canvas_for, finish
 from ..segmentation.canvas import Canvas
 from ..segmentation.dictionary import Dictionary
@@ -104,7 +105,7 @@ def _turns(spanned: Array, group: str) -> Array:
     """Rotations: every 15° in a plane, and in a volume those of a symmetry `group`."""
     if spanned.all():
         return Rotation.create_group(group).as_matrix()
-    return Rotation.from_rotvec(np.outer(np.radians(np.arange(0, 360, 15)), [1, 0, 0])).as_matrix()
+    return turns_about(np.eye(3)[0], 15)
 
 
 def _moments(mask: Array, grid: Grid, spanned: Array) -> tuple[Array, Array, float]:

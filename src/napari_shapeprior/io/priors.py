@@ -49,7 +49,7 @@ def _contents(prior: Prior) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "examples": [
-            {"unit": example.grid.unit, "scores": dict(scores)}
+            {"unit": example.grid.unit, "scores": dict(scores)} | ({"askew": True} if example.askew else {})
             for example, scores in zip(prior.shapes.examples, prior.scores, strict=True)
         ],
         "segments": {label: asdict(segment) for label, segment in prior.segments.items()},
@@ -57,6 +57,7 @@ def _contents(prior: Prior) -> dict[str, Any]:
     if (atlas := prior.atlas) is not None:
         tunings = {label: {"band": t.band, "pull": t.pull, "beta": t.beta} for label, t in atlas.tunings.items()}
         document["atlas"] = {"deform": atlas.deform, "likeness": atlas.likeness, "tunings": tunings}
+        document["atlas"] |= {} if atlas.confidence is None else {"confidence": atlas.confidence}
         for label, tuning in atlas.tunings.items():
             if (net := tuning.classifier) is not None:
                 arrays |= {f"hidden_{label}": net.hidden, f"output_{label}": net.output}
@@ -74,15 +75,8 @@ def read_prior(path: Path) -> Prior:
             raise InputError(f"{path} was written by a newer napari-shapeprior. Upgrade to open it.")
         entries, has_images = document["examples"], "atlas" in document
         _require(0 < len(entries) <= MOST_EXAMPLES, "it has too few or too many examples")
-        shapes = Shapes.learn([_example(arrays, n, entry["unit"], has_images) for n, entry in enumerate(entries)])
-        atlas = None
-        if has_images:
-            saved = document["atlas"]
-            tunings = {label: _tuning(arrays, label, saved["tunings"][str(label)]) for label in shapes.structures}
-            template = Template.learn(shapes.pictures, shapes.whole)
-            atlas = Atlas(
-                template, bool(saved["deform"]), (float(saved["likeness"][0]), float(saved["likeness"][1])), tunings
-            )
+        shapes = Shapes.learn([_example(arrays, n, entry, has_images) for n, entry in enumerate(entries)])
+        atlas = _atlas(arrays, document["atlas"], shapes) if has_images else None
     scores = tuple({int(label): float(dice) for label, dice in entry["scores"].items()} for entry in entries)
     segments = {int(label): Segment(s["name"], tuple(s["colour"])) for label, s in document["segments"].items()}
     return Prior(shapes, atlas, tuple(str(number + 1) for number in range(len(entries))), scores, segments)
@@ -93,15 +87,25 @@ def _require(holds: object, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-def _example(arrays: Any, number: int, unit: str | None, has_image: bool) -> Example:
+def _example(arrays: Any, number: int, entry: dict[str, Any], has_image: bool) -> Example:
     labels: Array = arrays[f"labels_{number}"]
     _require(labels.ndim == 3 and labels.dtype.kind in "iu" and labels.any(), "an example's labels are damaged")
-    picture = None
+    picture, unit = None, entry["unit"]
     if has_image:
         values = as_float32(arrays[f"image_{number}"])
         _require(values.ndim == 4 and values.size > 0, "an example's image is damaged")
         picture = Picture(values, Grid(values.shape[1:], arrays[f"image_affine_{number}"], unit))
-    return Example(labels, Grid(labels.shape, arrays[f"labels_affine_{number}"], unit), picture)
+    return Example(
+        labels, Grid(labels.shape, arrays[f"labels_affine_{number}"], unit), picture, bool(entry.get("askew"))
+    )
+
+
+def _atlas(arrays: Any, saved: dict[str, Any], shapes: Shapes) -> Atlas:
+    tunings = {label: _tuning(arrays, label, saved["tunings"][str(label)]) for label in shapes.structures}
+    (usual, least), confidence = map(float, saved["likeness"]), saved.get("confidence")
+    _require(confidence is None or 0 <= confidence <= 1, "its tuning is damaged")
+    template = Template.learn(shapes.pictures, shapes.whole)
+    return Atlas(template, bool(saved["deform"]), (usual, least), tunings, confidence)
 
 
 def _tuning(arrays: Any, label: int, saved: dict[str, float]) -> Tuning:

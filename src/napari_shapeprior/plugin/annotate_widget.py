@@ -13,14 +13,16 @@ from ..annotation.carrying import iter_carry
 from ..annotation.filling import iter_fill_between
 from ..model.errors import InputError
 from ..model.volume import Volume, check_size
-from ..segmentation.prior import Prior
+from ..segmentation.prior import Prior, iter_tuned
 from . import proposals
 from .layers import read_box, read_labels, whole_layout
 from .loop_panel import LoopPanel
 from .panel import Frame, Job, is_a
+from .runner import Runner
 from .shelf import shelf
 from .slice_jobs import SliceWork, slice_job
 from .strokes import Stroke
+from .teaching import wants_tuning
 from .workspace import Workspace
 
 STRUCTURE, ALIKE = "one structure at a time", "many alike, a click each"
@@ -30,6 +32,11 @@ STRUCTURE, ALIKE = "one structure at a time", "many alike, a click each"
 class _Taught:
     before: Prior | None
     after: Prior | None
+
+
+def _tuning(prior: Prior) -> Iterator[_Taught]:
+    for item in iter_tuned(prior):
+        yield _Taught(prior, item if isinstance(item, Prior) else prior)
 
 
 class AnnotateWidget(LoopPanel):
@@ -62,6 +69,8 @@ class AnnotateWidget(LoopPanel):
         ]
         self._slices: SliceWork | None = None
         self._known: list[Any] = []
+        self.tuner = Runner(self)
+        self.tuner.succeeded.connect(self._shelve)
         controls = [self.image, self.labels, self.kind, self.seeds, self.one_slice, self.guided, self.teaching]
         verdict = self.accept_button, self.undo_button, self.discard_button
         self.lay_out(controls, rows=[list(self.tools.values()), verdict, self.slice_buttons])
@@ -196,6 +205,7 @@ class AnnotateWidget(LoopPanel):
 
     def accept(self) -> None:
         if (proposal := self.commit()) is not None and self.teaching.value and self.kind.value == STRUCTURE:
+            self.tuner.cancel()  # or its prior could take the place of the one that this case is added to
             space, before, said = proposal.space, shelf.prior, self.status.text()
             lesson = partial(self.teacher.teach, before, space.key, space.name, space.image, space.labels())
 
@@ -221,9 +231,20 @@ class AnnotateWidget(LoopPanel):
             position[work.axis] = work.index
             dims.set_point(dims.ndim - work.layer.ndim + work.axis, work.layer.data_to_world(position)[work.axis])
 
+    def _shelve(self, taught: _Taught) -> None:
+        """The prior is tuned in the background, while the user goes on with the one that there is."""
+        if shelf.prior is taught.before:
+            shelf.put(taught.after)
+            if taught.after is not None and wants_tuning(taught.after):
+                self.tuner.start(partial(_tuning, taught.after))
+
+    def leave(self) -> None:
+        self.tuner.cancel()
+        super().leave()
+
     def finished(self, outcome: Any) -> None:
-        if isinstance(outcome, _Taught) and shelf.prior is outcome.before:
-            shelf.put(outcome.after)
+        if isinstance(outcome, _Taught):
+            self._shelve(outcome)
         work, self._slices = self._slices, None
         if work is not None and work.layer in self.viewer.layers:
             work.write()

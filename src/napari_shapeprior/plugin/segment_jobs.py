@@ -66,5 +66,7 @@ def segment_job(source: Source, examples: Prior | dict[str, Volume], options: Se
             yield Frame(1, _summary(step, prior) + source.note, live, [result], step, step.deformation)
         else:
             labels = OnDemand(source.volume.grid, step.dtype, step.labels_on)
-            live[RESULT] = Picture("labels", "contour", labels, look, {"contour": 1, "opacity": 1})
+            # Labels are the slowest layer to add, and a multiscale one cannot turn into the result.
+            if len(labels.levels()) == 1:
+                live[RESULT] = Picture("labels", "contour", labels, look, {"contour": 1, "opacity": 1})
             yield Frame(step.progress, f"Energy {step.energy:.2f}.", live, transform=step.deformation)

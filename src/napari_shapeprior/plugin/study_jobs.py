@@ -20,7 +20,7 @@ from ..study.records import Record
 from ..study.report import write_report
 from ..study.store import NOTES, Study
 from .panel import Frame
-from .teaching import Teacher
+from .teaching import Teacher, wants_tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +151,9 @@ class Desk:
             self._saved = prior
 
     def work_ahead(self, name: str | None) -> Iterator[Frame]:
-        """Keep the prior, tune it whenever the examples have doubled, and propose the case called `name`."""
+        """Keep the prior, tune it if that is due, and propose the case called `name`."""
         self._save_prior()
-        if (prior := self.prior) and prior.has_images and len(prior) >= max(3, 2 * sum(map(bool, prior.scores))):
+        if (prior := self.prior) and wants_tuning(prior):
             for item in iter_tuned(prior):
                 yield Frame(0, "")
                 self._grow(prior, item if isinstance(item, Prior) else prior)

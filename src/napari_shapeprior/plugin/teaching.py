@@ -12,6 +12,11 @@ from .proposals import fits
 MOST_TAUGHT = 50  # examples; each further one would take longer to add, and gain little
 
 
+def wants_tuning(prior: Prior) -> bool:
+    """From three examples on, whenever they have doubled."""
+    return prior.has_images and len(prior) >= max(3, 2 * sum(map(bool, prior.scores)))
+
+
 @dataclass(eq=False)
 class Teacher:
     """It remembers the example that each case gave, so that accepting more of a case replaces that."""

@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 
 from ..registration.api import register
 from ..samples import occluded_structure
@@ -11,6 +12,7 @@ from ..segmentation.prior import learn
 
 
 def _run_both_jobs() -> None:
+    import_module("pandas")  # or napari would, in the window's thread, when the first grid is drawn
     sample = occluded_structure(examples=2)
     # The thread pool refuses work once the user has quit.
     with suppress(RuntimeError):

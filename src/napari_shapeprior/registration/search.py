@@ -25,16 +25,25 @@ def rotations(grid: Grid) -> Array:
     """Every 15° in a plane. In a volume, enough that each rotation up to 50° is within a fit's reach of one."""
     axes = spanned_axes(grid)
     if len(axes) == 2:
-        vectors = np.outer(np.radians(np.arange(0, 360, 15)), np.cross(*axes))
-    else:
-        vectors = np.r_[np.zeros((1, 3)), _ICOSAHEDRON * np.radians(33) / np.hypot(1, _GOLDEN)]
+        return turns_about(np.cross(*axes), 15)
+    vectors = np.r_[np.zeros((1, 3)), _ICOSAHEDRON * np.radians(33) / np.hypot(1, _GOLDEN)]
     return Rotation.from_rotvec(vectors).as_matrix()
+
+
+def turns_about(axis: Array, degrees: float) -> Array:
+    """A whole turn in steps, from the identity."""
+    return Rotation.from_rotvec(np.outer(np.radians(np.arange(0, 360, degrees)), axis)).as_matrix()
 
 
 def resizings(grid: Grid) -> Array:
     """Changes of size that an affine fit would not reach by itself."""
     axes = spanned_axes(grid)
     return np.array([np.eye(3) + (scale - 1) * axes.T @ axes for scale in (0.72, 0.83, 1.2, 1.39)])
+
+
+def reaches(grid: Grid, strides: Array) -> Array:
+    """How many voxels (n, 3) it takes to cover `grid` about its centre, with each of the `strides` (n, 3, 3)."""
+    return 2 * np.abs(np.linalg.inv(strides) @ (grid.corners - grid.centre).T).max(2)
 
 
 class Shifts:
@@ -46,9 +55,10 @@ class Shifts:
         self.shape = tuple(fft.next_fast_len(int(size), True) for size in sizes)
         self._middle, self._spectrum = (np.array(grid.shape) - 1) / 2, fft.rfftn(pattern, self.shape, _AXES).conj()
 
-    def correlations(self, image: Array) -> Array:
-        """For each channel."""
-        return fft.irfftn(fft.rfftn(image, self.shape, _AXES) * self._spectrum, self.shape, _AXES)
+    def correlations(self, image: Array, summed: bool = False) -> Array:
+        """For each channel, or `summed` over them."""
+        products = fft.rfftn(image, self.shape, _AXES) * self._spectrum
+        return fft.irfftn(products.sum(0) if summed else products, self.shape, _AXES)
 
     def best(self, scores: Array, middle: Array) -> tuple[float, Array]:
         """The highest score, and its matrix from the pattern's indices to those of an image with this `middle`."""
@@ -69,8 +79,7 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
     grid = fixed.grid
 
     # The moving image is laid on a canvas with the fixed image's voxels.
-    to_voxels = np.linalg.inv(linear_parts @ grid.affine[:3, :3])
-    reach = 2 * np.abs(to_voxels @ (moving.grid.corners - moving.grid.centre).T).max((0, 2))
+    reach = reaches(moving.grid, linear_parts @ grid.affine[:3, :3]).max(0)
     reach = np.minimum(reach, (_MOST_RATIO[ndim] + 1) * np.maximum(grid.shape, 8))
     shifts = Shifts(still, grid, reach)
     middle = (np.array(shifts.shape) - 1) / 2

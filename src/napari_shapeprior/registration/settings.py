@@ -16,4 +16,4 @@ class Settings:
     landmarks: Array | None = None  # the fixed and the moving points, as (2, n, 3)
     linear_steps: int = 8  # at each of two levels, before a deformable stage
     max_steps: int | None = None
-    features: dict[Feature, float] | None = None  # of a soft field, in place of those that the pair suggests
+    features: dict[Feature, float] | None = None  # of the field, in place of those that the pair suggests

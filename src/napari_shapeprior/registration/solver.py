@@ -9,7 +9,7 @@ import numpy as np
 from ..kernels.jit import Array
 from ..model.grid import map_points
 from .deformable import fit_field
-from .features import Picture
+from .features import Feature, Picture
 from .linear import fit_landmarks, fit_linear
 from .mapping import Mapping
 from .matching import Match, Residual
@@ -74,9 +74,8 @@ class Solver:
         self, level: Level, start: Mapping, settings: Settings, steps: int
     ) -> Iterator[tuple[Mapping, Residual]]:
         before = level.agreement(start)
-        for mapping, residual in fit_linear(
-            self._match(level, start, before, STIFF, settings), start.matrix, settings.model == "rigid", steps
-        ):
+        match = self._match(level, start, before, feature_weights(STIFF, before, self._solid), settings)
+        for mapping, residual in fit_linear(match, start.matrix, settings.model == "rigid", steps):
             yield mapping, residual
         # With little to hold on to, a fit can slide off the image altogether.
         if settings.landmarks is None and level.agreement(mapping).score < 0.7 * before.score:
@@ -97,7 +96,8 @@ class Solver:
                 if number == 0 and coarseness > 1 and smoothness >= STIFF:
                     continue  # on so few voxels, a stiff field adds nothing to the affine fit
                 agreement = self._judge(level, mapping, turn == 0)
-                match = self._match(level, mapping, agreement, smoothness, settings, turn == len(fields) - 1)
+                weights = settings.features or feature_weights(smoothness, agreement, self._solid)
+                match = self._match(level, mapping, agreement, weights, settings, turn == len(fields) - 1)
                 rule = stepping(smoothness, coarseness, self._solid)
                 limit = round(settings.max_steps or rule.steps)
                 for step, (fields[smoothness], residual) in enumerate(fit_field(match, mapping, rule, limit), 1):
@@ -129,15 +129,12 @@ class Solver:
         level: Level,
         mapping: Mapping,
         agreement: Agreement,
-        smoothness: float,
+        weights: dict[Feature, float],
         settings: Settings,
         last_use: bool = False,
     ) -> Match:
         if settings.raw:
             return Match(level, (level.fixed.grey[None], level.moving.grey[None]), 1, settings)
-        weights = feature_weights(smoothness, agreement, self._solid)
-        if settings.features is not None and smoothness < STIFF:
-            weights = settings.features
         features = level.stacked(weights, mapping, agreement.detail < 0, last_use)
         return Match(level, features, agreement.best + 1e-3, settings)
 

@@ -1,7 +1,7 @@
 """Segmenting with example images: find the structures, fuse the examples, and settle each boundary."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..model.grid import Grid
 from .appearance import Appearance
 from .canvas import Canvas
 from .classifier import Classifier
-from .contour import Contour, DataTerm, FixedShape, ShapeTerm, evolve
+from .contour import Contour, FixedShape, ShapeTerm, evolve
 from .evidence import Evidence
 from .fusion import Aligned, Draft, align, fuse, local_weights
 from .outline import Factors
@@ -29,8 +29,9 @@ NEAREST = 10  # examples that are registered; more cost no more time
 _WORK_VOXELS = {2: 140**2, 3: 130_000}
 _WORK_MARGIN = 0.25
 _SURE = 4.0  # the largest force of the classifier
-_ROUNDS = 4
+_ROUNDS, _UNTUNED_ROUNDS = 4, 8  # with a classifier, the contour starts near its end
 _UNTUNED_LIKENESS = 0.5, 0.2
+_DOUBT_WEIGHT = 0.6  # of each doubling of the usual doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +56,15 @@ class Atlas:
         How like the template an image with the structures usually is, and how like it is at the least.
     tunings
         By id.
+    confidence
+        That of a usual outline, if the examples have been tried on each other.
     """
 
     template: Template = field(repr=False)
     deform: bool
     likeness: tuple[float, float]
     tunings: dict[int, Tuning]
+    confidence: float | None = None
 
     @classmethod
     def of(cls, shapes: Shapes, earlier: Self | None = None) -> Self | None:
@@ -68,11 +72,19 @@ class Atlas:
         if not shapes.pictures:
             return None
         template = Template.learn(shapes.pictures, shapes.whole)
-        plain = {label: Tuning(3 * s.dictionary.spread, 0.4, 0.7) for label, s in shapes.structures.items()}
+        plain = {label: Tuning(3 * s.dictionary.spread, 0.15, 0.7) for label, s in shapes.structures.items()}
         if earlier is None:
             return cls(template, True, _UNTUNED_LIKENESS, plain)
         kept = {label: earlier.tunings.get(label, plain[label]) for label in plain}
-        return cls(template, earlier.deform, earlier.likeness, kept)
+        return replace(earlier, template=template, tunings=kept)
+
+    def is_strange(self, likeness: float, confidence: float) -> bool:
+        """Whether an image is too unlike the examples. Outlines in more doubt than usual count against it."""
+        usual, least = self.likeness
+        strangeness = (usual - likeness) / max(usual - least, 1e-3)
+        if self.confidence is not None:
+            strangeness += _DOUBT_WEIGHT * max(np.log2((1.01 - confidence) / (1.01 - self.confidence)), 0)
+        return bool(strangeness > 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,18 +140,19 @@ def evidence_for(canvas: Canvas, shapes: Shapes, proposal: Proposal, label: int,
 
 
 @dataclass(eq=False)
-class _Learned:
-    """The classifier's verdict as the data term."""
+class Verdict:
+    """A classifier's data term. Only the `force` on voxels that it has `judged` is its own."""
 
     force: Array
+    judged: Array
     edges: Array
 
     def speed(self, phi: Array) -> Array:
         return self.force
 
 
-def _verdict(evidence: Evidence, logits: Array) -> tuple[Array, Array]:
-    """The force, and where it comes from the classifier. Elsewhere the fused shape is taken as certain.
+def verdict(evidence: Evidence, logits: Array) -> Verdict:
+    """Beyond the classifier's band, the fused shape is taken as certain.
 
     What lies deeper than the classifier's band follows the band's inner rim, or it could be left as an island.
     """
@@ -151,7 +164,7 @@ def _verdict(evidence: Evidence, logits: Array) -> tuple[Array, Array]:
         rim = np.where(psi < -0.7 * depth, force, np.float32(np.nan))
         force[core] = blur(rim, 0.3 * depth / evidence.grid.voxel)[core]
     judged = ~np.isnan(force)
-    return np.where(judged, force, np.sign(psi) * np.float32(_SURE)), judged
+    return Verdict(np.where(judged, force, np.sign(psi) * np.float32(_SURE)), judged, evidence.appearance.edges)
 
 
 def settle(
@@ -159,28 +172,25 @@ def settle(
     proposal: Proposal,
     label: int,
     evidence: Evidence,
-    logits: Array | None,
+    learned: Verdict | None,
     pull: float,
     beta: float,
     sparsity: float,
 ) -> Iterator[Contour]:
     """Run the level set. Its prior is the fused shape or, where examples were only posed, their best mix."""
     grid, psi, structure = evidence.grid, evidence.psi, shapes.structures[label]
-    data: DataTerm = evidence.appearance
-    phi = psi
-    if logits is not None:
-        force, judged = _verdict(evidence, logits)
-        data = _Learned(force, evidence.appearance.edges)
+    phi, rounds = psi, _UNTUNED_ROUNDS if learned is None else _ROUNDS
+    if learned is not None:
         # Start where the two forces balance, so that pieces and holes far from ψ are not out of the contour's reach.
-        balance = 0.5 * smooth(force, (0.5 + beta / 3) / grid.voxel) + np.float32(pull) * psi
-        phi = redistance(np.where(judged, balance.clip(-3, 3), psi), grid.voxel, 6)
+        balance = 0.5 * smooth(learned.force, (0.5 + beta / 3) / grid.voxel) + np.float32(pull) * psi
+        phi = redistance(np.where(learned.judged, balance.clip(-3, 3), psi), grid.voxel, 6)
     usable = np.isin(structure.examples, proposal.among)
     prior: ShapeTerm = FixedShape(psi, np.array([proposal.drafts[label].shares.get(n, 0) for n in structure.examples]))
     if not proposal.deformed:
         prior = PosedShapes(
             structure.dictionary.only(usable), Placement(structure.link @ proposal.pose), grid, 1, sparsity
         )
-    return evolve(phi, grid, data, prior, beta, pull, _ROUNDS)
+    return evolve(phi, grid, learned or evidence.appearance, prior, beta, pull, rounds)
 
 
 def settle_all(
@@ -190,8 +200,8 @@ def settle_all(
     for label in proposal.drafts:
         tuning = atlas.tunings[label]
         evidence = evidence_for(canvas, shapes, proposal, label, tuning.band)
-        logits = tuning.classifier.logits(evidence.features) if tuning.classifier else None
+        learned = verdict(evidence, tuning.classifier.logits(evidence.features)) if tuning.classifier else None
         pull = tuning.pull * (factors.shape_weight + factors.sparsity) / (1 + SPARSITY)
         beta = tuning.beta * factors.smoothness
-        for contour in settle(shapes, proposal, label, evidence, logits, pull, beta, factors.sparsity):
+        for contour in settle(shapes, proposal, label, evidence, learned, pull, beta, factors.sparsity):
             yield label, contour, evidence.appearance

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.special import expit
 
 from ..kernels.jit import Array
 from ..kernels.levelset import WIDTH, descend, energies, redistance
@@ -18,7 +20,9 @@ _SETTLED = 0.007  # the gain at which to stop
 
 
 class DataTerm(Protocol):
-    edges: Array
+    @property
+    def edges(self) -> Array:
+        """g, from 0 on an edge to 1."""
 
     def speed(self, phi: Array) -> Array:
         """``log p_out − log p_in``, at least within `BAND` of the contour."""
@@ -57,6 +61,17 @@ class Contour:
     beta: float
     weights: Array
     gain: float
+
+    @cached_property
+    def confidence(self) -> float:
+        """Its Dice overlap with the image's evidence, times that with ψ."""
+        inside, speed = self.phi < 0, self.speed
+        # Where the image was not consulted, or is sure, there is no doubt to count.
+        evidence = np.where(speed == 0, inside, np.where(np.abs(speed) > 3.9, speed < 0, expit(-speed)))
+        image, prior = (
+            2 * share[inside].sum() / (inside.sum() + share.sum() + 1e-9) for share in (evidence, self.psi < 0)
+        )
+        return float(image * prior)
 
 
 def evolve(

@@ -4,31 +4,42 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..kernels.contrast import edge_strength, normalise_locally
+from ..kernels.contrast import blur, edge_strength, normalise_locally
+from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
 from ..registration.features import Picture
-from ..registration.search import Shifts
+from ..registration.search import Shifts, reaches
 from .pose_search import best_motion, sample_posed
 
 _WINDOWS = 2.0, 4.0  # of the local normalisation of intensities and of edges, in voxels
-_QUIET = 0.1
+_QUIET = 0.015
+_GRAIN_WINDOW, _GRAIN_BLUR, _GRAIN_WEIGHT = 2.5, 0.7, 2.0
 _CANDIDATES = 6
 _POINTS = 400
 _STRETCH, _SHEAR = 0.09, 0.06  # how far a candidate may be from the truth, as deviations
-_PENALTY = 0.015  # for each squared deviation
+_PENALTY = 0.012  # for each squared deviation
 _DRAWS, _ROUNDS = 40, 4
 _ROOM = 0.25  # around a candidate, as a share of the filter's size
 
 
 def features_of(grey: Array, grid: Grid) -> Array:
-    """(2, z, y, x), and zero where there is no data."""
-    sources = grey, edge_strength(grey[None], grid.voxel)
-    return np.nan_to_num(
-        [normalise_locally(source, size / grid.voxel, _QUIET) for source, size in zip(sources, _WINDOWS, strict=True)]
-    )
+    """(features, z, y, x), and zero where there is no data."""
+    sources = zip((grey, edge_strength(grey[None], grid.voxel)), _WINDOWS, strict=True)
+    features = [normalise_locally(source, size / grid.voxel, _QUIET) for source, size in sources]
+    # A plane has too few voxels to tell a structure from clutter by those alone. A volume gains nothing from more.
+    return np.nan_to_num(features if grid.spanned.all() else [*features, *_grain(grey, grid)])
+
+
+def _grain(plane: Array, grid: Grid) -> Array:
+    """Which way the edges run, whichever side is brighter: the cosine and the sine of twice their angle."""
+    down, across = (np.nan_to_num(np.gradient(plane, float(grid.voxel[axis]), axis=axis)) for axis in (1, 2))
+    squares = down * down + across * across
+    around = blur(squares, _GRAIN_WINDOW / grid.voxel)
+    scale = _GRAIN_WEIGHT / ((squares + around) / 2 + _QUIET * around.mean() + np.float32(1e-12))
+    return smooth(np.array([down * down - across * across, 2 * down * across]) * scale, _GRAIN_BLUR / grid.voxel)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +62,7 @@ def detect(image: Picture, weights: Array, grid: Grid, linear_parts: Array, cost
     around = grid.padded(np.ceil(_ROOM * np.array(grid.shape)).astype(int) * grid.spanned)
     image = image.remembering()
     strides = linear_parts @ grid.affine[:3, :3]
-    reaches = 2 * np.abs(np.linalg.inv(strides) @ (image.grid.corners - image.grid.centre).T).max(2)
-    shapes = np.where(grid.spanned, np.maximum(np.ceil(reaches), 2), 1).astype(int)
+    shapes = np.where(grid.spanned, np.maximum(np.ceil(reaches(image.grid, strides)), 2), 1).astype(int)
 
     def best_shift(number: int) -> _Candidate:
         steps, shape = strides[number], shapes[number]
@@ -60,7 +70,7 @@ def detect(image: Picture, weights: Array, grid: Grid, linear_parts: Array, cost
         source = image.resized(image.grid.coarsened(canvas.finest))
         grey = warp(source.grey[None], canvas.index_map(source.grid), canvas.shape, fill=np.nan)[0]
         features, shifts = features_of(grey, canvas), Shifts(weights, grid, shape)
-        score, shift = shifts.best(shifts.correlations(features).sum(0), (shape - 1) / 2)
+        score, shift = shifts.best(shifts.correlations(features, summed=True), (shape - 1) / 2)
         nearby = warp(features, shift @ around.index_map(grid), around.shape, fill=0)
         return _Candidate(score, costs[number], canvas.affine @ shift @ np.linalg.inv(grid.affine), nearby, around)
 

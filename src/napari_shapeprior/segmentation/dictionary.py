@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..kernels.filters import resize
 from ..kernels.jit import Array, as_float32
@@ -22,6 +23,12 @@ _TIE = 0.05  # of each example's pose to its bounding box
 _TYPICAL_SPREAD = 0.04  # of the structure's size
 _OUTLINE_POINTS = 1200
 _MOST_LEFT_OUT = 12
+
+
+def variety(values: Array, typical: ArrayLike) -> Array:
+    """The variance along the last axis. A few examples say little, so a `typical` deviation counts as two more."""
+    count = values.shape[-1]
+    return (values.var(-1) * count + 2 * np.square(typical)) / (count + 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,11 +23,15 @@ _MOST_VOXELS = {2: 512**2, 3: 2_000_000}
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """`labels` (z, y, x) on `grid`, and the `picture` around them, if any. Both are on flattened solver grids."""
+    """`labels` (z, y, x) on `grid`, and the `picture` around them, if any. Both are on flattened solver grids.
+
+    One that lay `askew` has had its grids turned far round, to lie like the others.
+    """
 
     labels: Array = field(repr=False)
     grid: Grid
     picture: Picture | None
+    askew: bool = False
 
     @cached_property
     def ids(self) -> set[int]:

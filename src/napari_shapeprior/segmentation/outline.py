@@ -53,10 +53,13 @@ class _Wary:
     """
 
     appearance: Appearance
-    edges: Array
     grid: Grid
     caution: float
     content: tuple[float, float] | None
+
+    @property
+    def edges(self) -> Array:
+        return self.appearance.edges
 
     def speed(self, phi: Array) -> Array:
         force, share = self.appearance.speed(phi), self.caution
@@ -99,7 +102,7 @@ def outline(
         # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.
         caution = _CAUTION * min(1, max(spread - 0.5, 0) / 1.5)
         appearance = Appearance(image.values, grid, phi, thickness, CLOSE)
-        data = _Wary(appearance, appearance.edges, grid, caution, placement.content if factors.shape_weight else None)
+        data = _Wary(appearance, grid, caution, placement.content if factors.shape_weight else None)
         if level == 0:
             # The local mixtures would learn the first guess's mistakes, and then keep them.
             force = blur(

@@ -1,13 +1,13 @@
 """Where the user says the structure is, as a pose for the examples."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..kernels.jit import Array
 from ..model.grid import Grid, Region, homogeneous
 from .canvas import Canvas
-from .dictionary import Dictionary
+from .dictionary import Dictionary, variety
 from .distance import margins
 
 _TYPICAL_VARIETY = 0.2, 0.1  # of a structure's volume, and of the share of its box that it fills
@@ -41,6 +41,12 @@ def _pose_filling(dictionary: Dictionary, box: Grid, bounded: Array) -> Array:
     return homogeneous(linear, box.direction @ (low + high) / 2 - linear @ box.centre)
 
 
+def turned_in_box(dictionary: Dictionary, box: Grid, turn: Array) -> Array:
+    """The pose at which a typical example fills `box` once it has been given a `turn`."""
+    back = homogeneous(turn.T)
+    return _pose_filling(dictionary, replace(box, affine=back @ box.affine), box.spanned) @ back
+
+
 def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
     """A box one slice thick, as one rectangle in a volume is, marks the middle of a structure of the usual depth."""
     drawn = grid.cropped(region)
@@ -53,9 +59,8 @@ def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
 
 def _expected_content(dictionary: Dictionary, box: Grid) -> tuple[float, float]:
     """The mean and the deviation of the volume's logarithm, from the box and from the examples' own volumes."""
-    logs, count = dictionary.contents, dictionary.contents.shape[1]
-    # A few examples say little about the variety, so a typical one counts as two more.
-    own, filled = (logs.var(1) * count + 2 * np.square(_TYPICAL_VARIETY)) / (count + 1)
+    logs = dictionary.contents
+    own, filled = variety(logs, _TYPICAL_VARIETY)
     filled += box.spanned.sum() * _BOX_ERROR**2
     boxed = logs[1].mean() + np.log(box.size * box.voxel_content)
     apart = logs[0].mean() - boxed

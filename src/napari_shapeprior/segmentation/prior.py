@@ -12,6 +12,7 @@ from ..model.options import check_range
 from ..model.volume import Segment
 from .atlas import Atlas
 from .examples import MOST_EXAMPLES, Example, gather
+from .orientation import turned_alike, turned_like
 from .shapes import Shapes
 from .tuning import tune
 
@@ -87,6 +88,8 @@ class Prior:
         examples, names, segments = gather(labels, like=self.shapes.examples[0], first_number=len(self) + 1, **options)
         if len(self) + len(names) > MOST_EXAMPLES:
             raise InputError(f"A prior holds at most {MOST_EXAMPLES} examples. Remove some first.")
+        if self.atlas is not None:
+            examples = turned_like(examples, self.shapes.whole, self.atlas.template)
         grown = replace(self, names=(*self.names, *names), scores=self.scores + ({},) * len(names))
         return replace(grown, segments={**segments, **self.segments})._rebuilt([*self.shapes.examples, *examples])
 
@@ -158,7 +161,11 @@ def iter_learn(
 def untuned_prior(labels: Sequence[Any], **options: Unpack[LearnOptions]) -> Prior:
     examples, names, segments = gather(labels, **options)
     shapes = Shapes.learn(examples)
-    return Prior(shapes, Atlas.of(shapes), tuple(names), ({},) * len(names), segments)
+    prior = Prior(shapes, Atlas.of(shapes), tuple(names), ({},) * len(names), segments)
+    if prior.atlas is None or len(prior) == 1:
+        return prior
+    turned = turned_alike(examples, prior.atlas.template)
+    return prior if turned == examples else replace(prior, atlas=None)._rebuilt(turned)
 
 
 def iter_tuned(prior: Prior) -> Iterator[float | Prior]:

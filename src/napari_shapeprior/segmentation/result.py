@@ -63,16 +63,10 @@ class Outline:
         doubt = (4 * self._probability * (1 - self._probability) - 0.071).clip(0) / np.float32(0.929)
         return self.canvas.volume(doubt, self.contour.grid)
 
-    @cached_property
+    @property
     def confidence(self) -> float:
         """From 0 to 1: how well the outline, the image's evidence and the prior agree, as a Dice overlap."""
-        inside, speed = self.contour.phi < 0, self.contour.speed
-        # Where the image was not consulted, or is sure, there is no doubt to count.
-        evidence = np.where(speed == 0, inside, np.where(np.abs(speed) > 3.9, speed < 0, expit(-speed)))
-        image, prior = (
-            2 * share[inside].sum() / (inside.sum() + share.sum() + 1e-9) for share in (evidence, self.contour.psi < 0)
-        )
-        return float(image * prior)
+        return self.contour.confidence
 
 
 def _overlap(volume: Volume, grid: Grid, fill: float) -> tuple[Region, Array] | None:

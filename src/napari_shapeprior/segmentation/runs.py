@@ -11,9 +11,10 @@ from ..model.transform import Transform
 from ..model.volume import Volume
 from .appearance import Appearance
 from .atlas import Atlas, Proposal, propose, settle_all, whole_draft
-from .canvas import OVERVIEW_VOXELS, Canvas
+from .canvas import Canvas
 from .contour import Contour
 from .dictionary import Dictionary
+from .finding import find
 from .outline import Factors, outline
 from .placement import Placement, bounds, surroundings
 from .prior import Prior
@@ -75,9 +76,8 @@ class Run:
                 f"The image has {channels[0]} channels but the examples have {expected[0]}. Use the same kind."
             )
         everyone = np.arange(len(self._prior))
-        proposal = propose(
-            canvas, shapes, atlas.template, self._locate(atlas, placement), everyone, atlas.deform, factors.sparsity
-        )
+        pose, self.likeness = find(canvas, shapes, atlas, placement)
+        proposal = propose(canvas, shapes, atlas.template, pose, everyone, atlas.deform, factors.sparsity)
         if not proposal.drafts:
             raise InputError("The structures would lie outside the image. Draw a box where they are.")
         if len(proposal.drafts) > 1:
@@ -89,25 +89,8 @@ class Run:
             yield self._step(
                 0.7 + 0.3 * len(self._outlines) / len(proposal.drafts), label, contour, weights, appearance
             )
-
-    def _locate(self, atlas: Atlas, placement: Placement | None) -> Array:
-        canvas, everyone, (usual, least) = self._canvas, np.arange(len(self._prior)), atlas.likeness
-        if placement is not None:
-            around = surroundings(canvas, self._prior.shapes.whole, placement, 0.5)
-            nearby = canvas.picture(around, around.within(OVERVIEW_VOXELS))
-            pose, likeness = atlas.template.locate(nearby, everyone, placement.anchor, False)
-        else:
-            overview = canvas.overview()
-            pose, likeness = atlas.template.locate(overview, everyone, None, False)
-            if likeness < 0.85 * usual:
-                # Among so many more poses, one will look a little better by chance.
-                other, better = atlas.template.locate(overview, everyone, None, True)
-                if better > max(1.15 * likeness, 0.9 * usual):
-                    pose, likeness = other, better
-        self.likeness = likeness
-        if likeness < least:
+        if atlas.is_strange(self.likeness, float(np.mean([one.confidence for one in self._outlines.values()]))):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
-        return pose
 
     def _leading(self, proposal: Proposal) -> Transform:
         """From the image to the leading example, as it lies once placed on the image."""

@@ -54,5 +54,10 @@ class Shapes:
         return int(self.whole.frame.spanned.sum())
 
     @property
+    def lie_any_way(self) -> bool:
+        """Whether so many examples had to be turned that a new image is likely to need it too."""
+        return 3 * sum(example.askew for example in self.examples) >= len(self.examples)
+
+    @property
     def pictures(self) -> list[Picture]:
         return [example.picture for example in self.examples if example.picture is not None]

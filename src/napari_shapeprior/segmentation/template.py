@@ -15,11 +15,11 @@ from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
 from ..model.scores import correlation
 from ..registration.features import Picture
-from ..registration.search import rotations
+from ..registration.search import rotations, turns_about
 from ..registration.settings import Settings
 from ..registration.solver import Solver
 from .detection import detect, features_of
-from .dictionary import Dictionary
+from .dictionary import Dictionary, variety
 from .pose import scale_of
 
 _VOXELS = {2: 80**2, 3: 36**3}
@@ -27,7 +27,8 @@ _FILTER_VOXELS = {2: 30**2, 3: 26**3}
 _SEARCHED = {2: 500**2, 3: 90**3}  # voxels, at most
 _SCALES = {False: (1.15, 1.55), True: (1.2, 1.8)}  # the step, and the reach past the examples' sizes, by `widely`
 _MOST_SCALES = 14
-_SIZE_DEVIATION, _SIZE_PENALTY = 0.2, 0.005  # of the size's logarithm, and for each squared deviation
+_SIZE_DEVIATION, _SIZE_PENALTY = 0.2, 0.012  # of the size's logarithm, and for each squared deviation
+_THICK = 2.5  # times the finest voxel
 _MOST_AVERAGED = 24
 _RIM, _BEYOND_RIM = 0.12, 0.6  # the width of the emphasis, as a share of the size, and its floor
 _REFINING = Settings("affine", search=False, max_steps=8)
@@ -62,12 +63,21 @@ class Template:
         mean = np.where(counts > len(images) / 3, np.nansum(images, 0) / np.maximum(counts, 1), np.nan)
         return Picture((0.5 + mean / 6).astype(np.float32)[None], self.grid)
 
-    def locate(self, image: Picture, among: Array, start: Array | None, widely: bool) -> tuple[Array, float]:
-        """The pose of the structures in `image`, and how like the examples numbered `among` it is there.
+    @property
+    def most_typical(self) -> int:
+        """The number of the example that is most like the mean."""
+        mean = self._mean(np.arange(len(self.images))).grey
+        return int(np.argmax([correlation(mean, image) for image in self.images]))
+
+    def locate(
+        self, image: Picture, among: Array | None = None, start: Array | None = None, widely: bool = False
+    ) -> tuple[Array, float]:
+        """The pose of the structures in `image`, and how like the examples, or those numbered `among`, it is there.
 
         It is refined from `start` if there is one. Otherwise every shift is tried, at about the examples' sizes and
         orientation, or `widely` at any.
         """
+        among = np.arange(len(self.images)) if among is None else among
         matrix = np.linalg.inv(self._search(image, among, widely) if start is None else start)
         # The image is brought to the frame's scale, so that both are compared at like resolutions.
         to_frame = np.linalg.inv(homogeneous(matrix[:3, :3]))
@@ -82,11 +92,9 @@ class Template:
         step, reach = np.log(_SCALES[widely])
         low, high = logs.min() - reach, logs.max() + reach
         scales = np.linspace(low, high, min(int((high - low) / step) + 1, _MOST_SCALES))
-        turns = rotations(self.grid)[: None if widely else 1]
+        turns = turns_of(image.grid) if widely else np.eye(3)[None]
         parts = np.array([turn @ np.diag(np.exp(scale * spanned)) for turn in turns for scale in scales])
-        # A few examples say little about the variety of sizes, so a typical one counts as two more.
-        variance = (logs.var() * len(logs) + 2 * _SIZE_DEVIATION**2) / (len(logs) + 1)
-        costs = np.tile(_SIZE_PENALTY * (scales - logs.mean()) ** 2 / variance, len(turns))
+        costs = np.tile(_SIZE_PENALTY * (scales - logs.mean()) ** 2 / variety(logs, _SIZE_DEVIATION), len(turns))
         # Where the structures are a small part of the image, the filter is coarser so that the search stays quick.
         own, whole = (np.prod((g.spacing * g.shape)[spanned]) for g in (self.grid, image.grid))
         fitting = _SEARCHED[ndim] / (1 + widely) * own * np.exp(low * ndim) / whole
@@ -95,11 +103,17 @@ class Template:
 
     def _filter(self, among: Array, grid: Grid) -> Array:
         """The mean of the examples' features, in which what they do not share cancels."""
-        shrink, some = partial(resize, shape=grid.shape), among[:: -(-len(among) // _MOST_AVERAGED)].tolist()
+        some = among[:: -(-len(among) // _MOST_AVERAGED)].tolist()
         for number in some:
             if (key := (number, grid.shape)) not in self._features:
-                self._features[key] = features_of(skipping_nan(shrink, self.images[number]), grid)
-        return np.mean([self._features[number, grid.shape] for number in some], 0) * shrink(self.emphasis)
+                self._features[key] = _features_on(grid, self.images[number])
+        return np.mean([self._features[number, grid.shape] for number in some], 0) * resize(self.emphasis, grid.shape)
+
+    def match(self, image: Picture, pose: Array) -> float:
+        """The filter's response at `pose`. It tells two poses in one image apart better than their likeness does."""
+        grid = self.grid.within(_FILTER_VOXELS[int(self.grid.spanned.sum())])
+        seen = _features_on(grid, _in_frame(image, pose, self.grid))
+        return float((seen * self._filter(np.arange(len(self.images)), grid)).mean())
 
     def nearest(self, image: Picture, pose: Array, among: Array, count: int) -> Array:
         """The `count` examples that look most like `image` at `pose`."""
@@ -108,6 +122,17 @@ class Template:
         seen = _in_frame(image, pose, self.grid).reshape(-1)[::3]
         scores = [correlation(seen, self.images[number].reshape(-1)[::3]) for number in among]
         return np.sort(among[np.argsort(scores, kind="stable")[-count:]])
+
+
+def turns_of(grid: Grid) -> Array:
+    """Thick slices are planned along the anatomy, so they are seldom tilted, but may lie any way within their plane."""
+    if grid.spanned.all() and grid.voxel.max() > _THICK:
+        return turns_about(grid.direction[:, grid.voxel.argmax()], 22.5)
+    return rotations(grid)
+
+
+def _features_on(grid: Grid, in_frame: Array) -> Array:
+    return features_of(skipping_nan(partial(resize, shape=grid.shape), in_frame), grid)
 
 
 def _likeness(mean: Picture, seen: Array) -> float:

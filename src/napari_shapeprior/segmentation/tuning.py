@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, map_points
 from ..model.volume import Volume
-from .atlas import Atlas, Proposal, Tuning, evidence_for, propose, settle, settle_all
+from .atlas import Atlas, Proposal, Tuning, evidence_for, propose, settle, settle_all, verdict
 from .canvas import Canvas
 from .classifier import Classifier
 from .contour import Contour
@@ -26,6 +26,7 @@ from .weights import SPARSITY
 _MOST_TRAINED = 16  # examples; the rest are only scored
 _SAMPLES = 60_000
 _FOLDS = 3
+_UNLIKE = 0.23  # below the usual likeness
 _MISSED = 0.12  # of the structures' size
 _CHOICES = list(product((0.03, 0.3, 1.5), (0.4, 2.0)))  # of the pull and β
 _BEYOND_CHANCE = 2.0  # standard errors
@@ -34,12 +35,13 @@ Scores = dict[int, dict[int, float]]  # by example, then by id
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """One example, seen as a new image. `dice` is filled in as its structures are tuned."""
+    """One example, seen as a new image. `dice` and `confidence` are filled in as its structures are tuned."""
 
     example: Example
     canvas: Canvas
     proposal: Proposal
-    dice: dict[int, float]
+    dice: dict[int, float] = field(default_factory=dict)
+    confidence: dict[int, float] = field(default_factory=dict)
 
     @property
     def mean_dice(self) -> float:
@@ -65,14 +67,14 @@ def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Sc
     """Yield the progress, and return the atlas and each example's Dice when it is left out."""
     count = len(shapes.examples)
     located = run_each(lambda number: _locate(shapes, start.template, number), range(count), start.template.grid.size)
-    low, usual = np.percentile([likeness for _, likeness in located], (15, 50)).tolist()
-    start = replace(start, likeness=(usual, min(0.8 * usual, usual - 2 * (usual - low))))
+    usual = float(np.median([likeness for _, likeness in located]))
+    start = replace(start, likeness=(usual, usual - _UNLIKE))
 
     def trial(number: int, deform: bool) -> _Trial:
         picture, others = shapes.pictures[number], np.delete(np.arange(count), number)
         canvas = Canvas(Volume.from_channels(picture.values, picture.grid))
         proposal = propose(canvas, shapes, start.template, located[number][0], others, deform, SPARSITY)
-        return _Trial(shapes.examples[number], canvas, replace(proposal, aligned=[]), {})
+        return _Trial(shapes.examples[number], canvas, replace(proposal, aligned=[]))
 
     trained = np.unique(np.linspace(0, count - 1, _MOST_TRAINED).round().astype(int)).tolist()
     ways = []
@@ -87,6 +89,8 @@ def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Sc
             yield 0.45 * deform + 0.2 + 0.25 * done / len(tunings)
         ways.append((replace(start, deform=deform, tunings=tunings), trials))
     atlas, trials = ways[not _posing_wins(ways[0][1], ways[1][1])]
+    confidences = [np.mean(list(one.confidence.values())) for one in trials if one.confidence]
+    atlas = replace(atlas, confidence=float(np.median(confidences)) if confidences else None)
 
     scored = dict(zip(trained, trials, strict=True))
     for number in sorted(set(range(count)) - set(trained)):
@@ -102,7 +106,7 @@ def _locate(shapes: Shapes, template: Template, number: int) -> tuple[Array, flo
     whole, others = shapes.whole, np.delete(np.arange(len(shapes.examples)), number)
     points, true_pose = whole.outlines[number, ::16], whole.poses[number]
     for start in None, true_pose:
-        pose, likeness = template.locate(shapes.pictures[number], others, start, False)
+        pose, likeness = template.locate(shapes.pictures[number], others, start)
         misses = np.linalg.norm(map_points(pose @ np.linalg.inv(true_pose), points) - points, axis=1)
         if misses.mean() < _MISSED * whole.size:
             return pose, likeness
@@ -121,7 +125,7 @@ def _band(shapes: Shapes, label: int, trials: list[_Trial]) -> float:
 
 
 def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning:
-    """Also records each trial's Dice."""
+    """Also records each trial's Dice and confidence."""
     band, rng = _band(shapes, label, trials), np.random.default_rng(0)
     evidences = run_each(lambda trial: evidence_for(trial.canvas, shapes, trial.proposal, label, band), trials)
     samples = []
@@ -136,14 +140,15 @@ def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning:
 
     *judges, classifier = run_each(fit, [*range(min(_FOLDS, len(trials))), -1])
 
-    def scores(number: int) -> list[float]:
+    def scores(number: int) -> list[tuple[float, float]]:
         judge, evidence, trial = judges[number % _FOLDS], evidences[number], trials[number]
-        logits = judge.logits(evidence.features) if judge else None
-        runs = (settle(shapes, trial.proposal, label, evidence, logits, *choice, SPARSITY) for choice in _CHOICES)
-        return [trial.score(label, deque(run, 1)[0]) for run in runs]
+        learned = verdict(evidence, judge.logits(evidence.features)) if judge else None
+        runs = (settle(shapes, trial.proposal, label, evidence, learned, *choice, SPARSITY) for choice in _CHOICES)
+        contours = (deque(run, 1)[0] for run in runs)
+        return [(trial.score(label, contour), contour.confidence) for contour in contours]
 
-    dice = np.array(run_each(scores, range(len(trials)), evidences[0].grid.size))
-    best = int(dice.mean(0).argmax())
-    for trial, value in zip(trials, dice[:, best].tolist(), strict=True):
-        trial.dice[label] = value
+    table = np.array(run_each(scores, range(len(trials)), evidences[0].grid.size))
+    best = int(table[..., 0].mean(0).argmax())
+    for trial, pair in zip(trials, table[:, best].tolist(), strict=True):
+        trial.dice[label], trial.confidence[label] = pair
     return Tuning(band, *_CHOICES[best], classifier)

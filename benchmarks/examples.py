@@ -1,7 +1,8 @@
 """What learning from examples gives, beyond the yardstick's tables: python benchmarks/examples.py DATA [PART ...]
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
-(images without the structure), `clicks` (simulated corrections) and `costs` (many examples, many structures).
+(images without the structure), `turned` (any orientation), `clicks` (simulated corrections) and `costs` (many
+examples, many structures).
 """
 
 import sys
@@ -15,8 +16,10 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage, stats
+from scipy.spatial.transform import Rotation
 
 import napari_shapeprior as sp
+from napari_shapeprior.model.grid import homogeneous
 from napari_shapeprior.segmentation.atlas import propose
 from napari_shapeprior.segmentation.canvas import Canvas
 from napari_shapeprior.segmentation.weights import SPARSITY
@@ -105,6 +108,28 @@ def absent(suite: str) -> None:
     row(suite, np.mean(flags))
 
 
+def turned(suite: str) -> None:
+    """Planes turned at random. Dice and seconds with upright examples, and then with turned ones."""
+    rng, fold, cells = np.random.default_rng(0), SUITES[suite]["folds"][0], []
+    if read(suite, "labels", fold["targets"][0]).grid.ndim > 2:
+        return
+
+    def at_random(case: str) -> list[sp.Volume]:
+        turn = homogeneous(Rotation.from_euler("z", rng.uniform(0, 360), degrees=True).as_matrix()[:2, :2])
+        volumes = (read(suite, kind, case) for kind in ("images", "labels"))
+        return [replace(one, grid=replace(one.grid, affine=turn @ one.grid.affine)) for one in volumes]
+
+    targets, (images, labels) = map(at_random, fold["targets"]), zip(*map(at_random, fold["examples"]), strict=True)
+    priors = prior_for(suite, tuple(fold["examples"])), sp.learn(labels, images=images)
+    for image, truth in targets:
+        for prior in priors:
+            began = time.perf_counter()
+            found = sp.segment(image, prior)
+            seconds = time.perf_counter() - began
+            cells += [mean_dice(found.labels, truth), seconds]
+    row(suite, *np.reshape(cells, (-1, 4)).mean(0))
+
+
 def clicks(suite: str) -> None:
     """As `outline`, then five clicks at the deepest point of the error: Dice before, after, error removed, seconds."""
 
@@ -166,7 +191,7 @@ def costs() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("stages", "absent", "counts", "clicks", "costs"):
+    for part in sys.argv[2:] or ("stages", "absent", "turned", "counts", "clicks", "costs"):
         print(globals()[part].__doc__)
         for suite in [()] if part == "costs" else [(name,) for name in SUITES]:
             globals()[part](*suite)

@@ -12,7 +12,7 @@ from hands import PLUGIN, RIGHT, Hands, dock, names, pause, same_place, wait_unt
 from napari.layers import Labels, Vectors
 from npe2 import PluginManifest
 from phantoms import case, ellipse, noisy, overlap
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QThreadPool
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QTreeWidget
 from scipy import ndimage
 
@@ -328,6 +328,9 @@ def test_two_hundred_runs_leak_nothing(viewer, hands):
             hands.key("K")
             hands.undo_in_layer()
         wait_until(lambda: len(viewer.layers) == 3)
+        # The last worker holds its inputs until it has ended and Qt has deleted it.
+        QThreadPool.globalInstance().waitForDone()
+        pause(100)
         gc.collect()
         ours = [one for one in gc.get_objects() if type(one) in (sp.Segmentation, sp.Prior, sp.Volume, Labels, Vectors)]
         return len(ours), psutil.Process().memory_info().rss, threading.active_count()

@@ -64,9 +64,15 @@ def test_an_added_example_is_turned_too(upright):
     assert sp.segment(image, grown).weights.argmax() == 3
 
 
+def test_an_example_of_other_structures_is_not_turned(upright):
+    image, labels = map(np.rot90, case(24))
+    added = upright.with_examples([labels == 7], images=[image]).shapes.examples[-1]
+    assert (added.grid.direction == np.eye(3)).all()
+
+
 def test_the_turns_survive_the_file(any_way, tmp_path):
     sp.write(tmp_path / "a.shapeprior", any_way)
     back, (image, _) = sp.read_prior(tmp_path / "a.shapeprior"), turned(25, 70)
     assert back.shapes.lie_any_way
-    assert back.atlas.confidence == any_way.atlas.confidence
+    assert back.atlas.tunings[7].confidence == any_way.atlas.tunings[7].confidence
     np.testing.assert_array_equal(sp.segment(image, back).labels.data, sp.segment(image, any_way).labels.data)

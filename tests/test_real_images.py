@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import napari_shapeprior as sp
 
 
 @pytest.fixture
@@ -42,7 +45,7 @@ def test_segment(measure, suite, dice):
     assert measure("segment", suite)["dice"] >= dice
 
 
-@pytest.mark.parametrize(("suite", "dice"), [("brain3d", 0.715), ("brain2d", 0.575), ("heart", 0.81)])
+@pytest.mark.parametrize(("suite", "dice"), [("brain3d", 0.715), ("brain2d", 0.575), ("heart", 0.825)])
 def test_register_by_overlap(measure, suite, dice):
     row = measure("register", suite)
     assert row["dice"] >= dice
@@ -54,3 +57,25 @@ def test_register_by_landmarks(measure, suite, error):
     row = measure("register", suite)
     assert row["error"] <= error
     assert row["folded%"] == 0
+
+
+def cases(data, suite, names):
+    return [[sp.read(data / suite / kind / f"{name}.nii.gz") for name in names] for kind in ("images", "labels")]
+
+
+def mean_dice(labels, truth):
+    return np.mean(list(sp.dice(labels, truth).values()))
+
+
+@pytest.mark.parametrize(
+    ("suite", "names", "dice"),
+    [("abdomen_mr", ("chaos_01", "chaos_10"), 0.79), ("heart", ("p019_ED", "p028_ED"), 0.75)],
+)
+def test_register_two_people_in_thick_slices(data, suite, names, dice):
+    images, (truth, moving) = cases(data, suite, names)
+    assert mean_dice(sp.register(*images).transform.apply_labels(moving), truth) > dice
+
+
+def test_segment_a_heart_that_was_scanned_sideways(data):
+    images, labels = cases(data, "heart", ("p059_ED", "p001_ED", "p008_ED", "p019_ED", "p028_ED"))
+    assert mean_dice(sp.segment(images[0], sp.learn(labels[1:], images=images[1:])).labels, labels[0]) > 0.75

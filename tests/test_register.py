@@ -6,6 +6,8 @@ from scipy import ndimage
 
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
+from napari_shapeprior.registration.features import Picture
+from napari_shapeprior.registration.pyramid import Agreement, pyramid
 
 SHAPES = {2: (96, 112), 3: (40, 48, 56)}
 both = pytest.mark.parametrize("ndim", [2, 3])
@@ -137,6 +139,18 @@ def test_differences_in_appearance(ndim, change):
     assert error(aligned.transform, truth) < 0.6
     assert np.isfinite(aligned.transform.displacement().data).all()
     assert not aligned.failed
+
+
+def test_chance_agreement_says_nothing_about_the_contrast():
+    detail, edges = Agreement(0.005, 0.04, 1).information
+    assert 0.5 < detail / edges < 2
+    detail, edges = Agreement(0.2, 0.6, 1).information
+    assert detail / edges < 0.1
+
+
+def test_thick_slices_are_solid_once_coarsened():
+    picture = Picture(phantom((20, 128, 128))[None], sp.Grid.regular((20, 128, 128), (3, 1, 1)))
+    assert [level.solid for level in pyramid(picture, picture)] == [True, True, False]
 
 
 def test_a_bright_background():

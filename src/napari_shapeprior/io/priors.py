@@ -57,8 +57,9 @@ def _contents(prior: Prior) -> dict[str, Any]:
     if (atlas := prior.atlas) is not None:
         tunings = {label: {"band": t.band, "pull": t.pull, "beta": t.beta} for label, t in atlas.tunings.items()}
         document["atlas"] = {"deform": atlas.deform, "likeness": atlas.likeness, "tunings": tunings}
-        document["atlas"] |= {} if atlas.confidence is None else {"confidence": atlas.confidence}
         for label, tuning in atlas.tunings.items():
+            if tuning.confidence is not None:
+                tunings[label]["confidence"] = tuning.confidence
             if (net := tuning.classifier) is not None:
                 arrays |= {f"hidden_{label}": net.hidden, f"output_{label}": net.output}
     return arrays | {"document": np.frombuffer(json.dumps(document).encode(), np.uint8)}
@@ -95,25 +96,24 @@ def _example(arrays: Any, number: int, entry: dict[str, Any], has_image: bool) -
         values = as_float32(arrays[f"image_{number}"])
         _require(values.ndim == 4 and values.size > 0, "an example's image is damaged")
         picture = Picture(values, Grid(values.shape[1:], arrays[f"image_affine_{number}"], unit))
-    return Example(
-        labels, Grid(labels.shape, arrays[f"labels_affine_{number}"], unit), picture, bool(entry.get("askew"))
-    )
+    grid = Grid(labels.shape, arrays[f"labels_affine_{number}"], unit)
+    return Example(labels, grid, picture, bool(entry.get("askew")))
 
 
 def _atlas(arrays: Any, saved: dict[str, Any], shapes: Shapes) -> Atlas:
     tunings = {label: _tuning(arrays, label, saved["tunings"][str(label)]) for label in shapes.structures}
-    (usual, least), confidence = map(float, saved["likeness"]), saved.get("confidence")
-    _require(confidence is None or 0 <= confidence <= 1, "its tuning is damaged")
-    template = Template.learn(shapes.pictures, shapes.whole)
-    return Atlas(template, bool(saved["deform"]), (usual, least), tunings, confidence)
+    usual, least = map(float, saved["likeness"])
+    return Atlas(Template.learn(shapes.pictures, shapes.whole), bool(saved["deform"]), (usual, least), tunings)
 
 
 def _tuning(arrays: Any, label: int, saved: dict[str, float]) -> Tuning:
     band, pull, beta = (float(saved[key]) for key in ("band", "pull", "beta"))
     _require(0 < band < np.inf and 0 <= pull < 1e3 and 0 <= beta < 1e3, "its tuning is damaged")
+    confidence = saved.get("confidence")
+    _require(confidence is None or 0 <= confidence <= 1, "its tuning is damaged")
     if f"hidden_{label}" not in arrays:
-        return Tuning(band, pull, beta)
+        return Tuning(band, pull, beta, None, confidence)
     hidden, output = (as_float32(arrays[f"{part}_{label}"]) for part in ("hidden", "output"))
     _require(hidden.ndim == 2 and output.shape == (len(hidden) + 1,), "a classifier is damaged")
     _require(bool(np.isfinite(hidden).all() and np.isfinite(output).all()), "a classifier is damaged")
-    return Tuning(band, pull, beta, Classifier(hidden, output))
+    return Tuning(band, pull, beta, Classifier(hidden, output), confidence)

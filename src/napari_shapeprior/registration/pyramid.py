@@ -11,7 +11,9 @@ from .features import Feature, Picture
 from .mapping import Mapping
 
 MOST_FITTED = 2**26  # a larger fixed image is fitted at a coarser level
+CHANCE = 0.06  # a correlation that says nothing
 _COARSEST_SIDE = 50
+_THICK = 2.0  # times the finest voxel
 _PROBES = 8000
 _NEGLIGIBLE = 0.003  # a misfit, as a share of the variance of brightness
 
@@ -30,9 +32,9 @@ class Agreement:
 
     @property
     def information(self) -> Array:
-        """The ratio of shared to unshared variance, for detail and for edges."""
+        """The ratio of shared to unshared variance, for detail and for edges. Two that are mere chance are alike."""
         squares = np.array([self.detail, self.edges]) ** 2
-        return (squares + 1e-4) / (1.02 - squares)
+        return (squares + CHANCE**2) / (1.02 - squares)
 
     @property
     def score(self) -> float:
@@ -46,6 +48,11 @@ class Level:
     def __init__(self, fixed: Picture, moving: Picture) -> None:
         self.fixed, self.moving = fixed, moving
         self._features: dict[Feature, list[Array]] = {}
+
+    @property
+    def solid(self) -> bool:
+        """Whether it is about as fine along all three axes. Thick slices are, once they have been coarsened enough."""
+        return bool((self.fixed.grid.spanned & (self.fixed.grid.voxel < _THICK)).all())
 
     def _pair(self, kind: Feature) -> list[Array]:
         if kind not in self._features:

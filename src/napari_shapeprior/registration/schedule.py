@@ -61,7 +61,7 @@ def stepping(smoothness: float, coarseness: int, solid: bool) -> Stepping:
 def feature_weights(smoothness: float, agreement: Agreement, solid: bool) -> dict[Feature, float]:
     """Weigh the features by how well their kind agrees, so that the pair itself shows what contrast it has.
 
-    The weights sum to one. `solid` is for a volume that is well resolved along all three axes.
+    The weights sum to one.
     """
     # A soft field follows any feature into false matches. Fine detail in a slice comes and goes with the plane, and
     # the two sides of a line have the same edges, so those need more evidence.

@@ -13,7 +13,7 @@ from .features import Feature, Picture
 from .linear import fit_landmarks, fit_linear
 from .mapping import Mapping
 from .matching import Match, Residual
-from .pyramid import Agreement, Level, pyramid
+from .pyramid import CHANCE, Agreement, Level, pyramid
 from .schedule import SOFT, STIFF, feature_weights, stepping
 from .search import best_placements, resizings, rotations
 from .settings import Settings
@@ -37,7 +37,6 @@ class Solver:
 
     def __init__(self, fixed: Picture, moving: Picture, settings: Settings) -> None:
         self._levels, self._settings = pyramid(fixed, moving), settings
-        self._solid = bool((fixed.grid.spanned & (fixed.grid.voxel < 2)).all())
         self._agreements: dict[int, Agreement] = {}
         self.steps, self.settled = 0, False
 
@@ -74,7 +73,7 @@ class Solver:
         self, level: Level, start: Mapping, settings: Settings, steps: int
     ) -> Iterator[tuple[Mapping, Residual]]:
         before = level.agreement(start)
-        match = self._match(level, start, before, feature_weights(STIFF, before, self._solid), settings)
+        match = self._match(level, start, before, feature_weights(STIFF, before, level.solid), settings)
         for mapping, residual in fit_linear(match, start.matrix, settings.model == "rigid", steps):
             yield mapping, residual
         # With little to hold on to, a fit can slide off the image altogether.
@@ -96,9 +95,9 @@ class Solver:
                 if number == 0 and coarseness > 1 and smoothness >= STIFF:
                     continue  # on so few voxels, a stiff field adds nothing to the affine fit
                 agreement = self._judge(level, mapping, turn == 0)
-                weights = settings.features or feature_weights(smoothness, agreement, self._solid)
+                weights = settings.features or feature_weights(smoothness, agreement, level.solid)
                 match = self._match(level, mapping, agreement, weights, settings, turn == len(fields) - 1)
-                rule = stepping(smoothness, coarseness, self._solid)
+                rule = stepping(smoothness, coarseness, level.solid)
                 limit = round(settings.max_steps or rule.steps)
                 for step, (fields[smoothness], residual) in enumerate(fit_field(match, mapping, rule, limit), 1):
                     self.steps, self.settled = self.steps + 1, step < limit
@@ -115,7 +114,7 @@ class Solver:
         detail, edges = agreement.information
         if detail < _SAME_CONTRAST * edges:
             return STIFF
-        return SOFT if level.misfit_ratio(fields[SOFT], fields[STIFF], agreement.detail < 0) < _EARNED else STIFF
+        return SOFT if level.misfit_ratio(fields[SOFT], fields[STIFF], self._inverted(agreement)) < _EARNED else STIFF
 
     def _judge(self, level: Level, mapping: Mapping, record: bool = True) -> Agreement:
         """The agreement at a level before it is fitted, which overfitting therefore cannot flatter."""
@@ -123,6 +122,11 @@ class Solver:
         if record:
             self._agreements[self._levels.index(level)] = agreement
         return agreement
+
+    def _inverted(self, agreement: Agreement) -> bool:
+        """Whether dark matches bright. Where detail agrees no more than by chance, the coarser levels know better."""
+        latest_first = agreement, *reversed(self._agreements.values())
+        return next((one for one in latest_first if abs(one.detail) > CHANCE), latest_first[-1]).detail < 0
 
     def _match(
         self,
@@ -135,7 +139,7 @@ class Solver:
     ) -> Match:
         if settings.raw:
             return Match(level, (level.fixed.grey[None], level.moving.grey[None]), 1, settings)
-        features = level.stacked(weights, mapping, agreement.detail < 0, last_use)
+        features = level.stacked(weights, mapping, self._inverted(agreement), last_use)
         return Match(level, features, agreement.best + 1e-3, settings)
 
     def _start(self, matrix: Array) -> Array:

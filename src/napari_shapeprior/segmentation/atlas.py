@@ -36,12 +36,16 @@ _DOUBT_WEIGHT = 0.6  # of each doubling of the usual doubt
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """One structure's settings. Without a `classifier`, the image's own mixtures are the data term."""
+    """One structure's settings. Without a `classifier`, the image's own mixtures are the data term.
+
+    `confidence` is that of a usual outline, if the examples have been tried on each other.
+    """
 
     band: float
     pull: float
     beta: float
     classifier: Classifier | None = field(default=None, repr=False)
+    confidence: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +60,12 @@ class Atlas:
         How like the template an image with the structures usually is, and how like it is at the least.
     tunings
         By id.
-    confidence
-        That of a usual outline, if the examples have been tried on each other.
     """
 
     template: Template = field(repr=False)
     deform: bool
     likeness: tuple[float, float]
     tunings: dict[int, Tuning]
-    confidence: float | None = None
 
     @classmethod
     def of(cls, shapes: Shapes, earlier: Self | None = None) -> Self | None:
@@ -78,12 +79,14 @@ class Atlas:
         kept = {label: earlier.tunings.get(label, plain[label]) for label in plain}
         return replace(earlier, template=template, tunings=kept)
 
-    def is_strange(self, likeness: float, confidence: float) -> bool:
+    def is_strange(self, likeness: float, confidences: dict[int, float]) -> bool:
         """Whether an image is too unlike the examples. Outlines in more doubt than usual count against it."""
         usual, least = self.likeness
         strangeness = (usual - likeness) / max(usual - least, 1e-3)
-        if self.confidence is not None:
-            strangeness += _DOUBT_WEIGHT * max(np.log2((1.01 - confidence) / (1.01 - self.confidence)), 0)
+        pairs = [(confidence, self.tunings[label].confidence) for label, confidence in confidences.items()]
+        if known := [(now, usually) for now, usually in pairs if usually is not None]:
+            doubt, usual_doubt = 1.01 - np.mean(known, 0)
+            strangeness += _DOUBT_WEIGHT * max(np.log2(doubt / usual_doubt), 0)
         return bool(strangeness > 1)
 
 

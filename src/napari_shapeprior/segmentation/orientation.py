@@ -14,7 +14,7 @@ from .finding import best_turn
 from .placement import turned_in_box
 from .template import Template
 
-_ALIKE = 0.62  # a likeness that needs no second look
+_ALIKE, _UNRELATED = 0.62, 0.33  # a likeness that needs no second look, and one that some turn reaches by chance
 _LEAST_GAIN, _LEAST_RATIO = 0.08, 1.4  # of a turn: in likeness, and in its product with the filter's response
 _ASKEW = np.radians(40)
 
@@ -23,14 +23,19 @@ def turned_alike(examples: Sequence[Example], template: Template) -> list[Exampl
     """The examples of a `template`, all lying as the most typical of them does."""
     model = examples[template.most_typical]
     whole = Dictionary.learn([(model.labels != 0, model.grid)])
-    return turned_like(examples, whole, Template.learn([model.picture] if model.picture else [], whole))
+    assert model.picture is not None
+    return turned_like(examples, model.ids, whole, Template.learn([model.picture], whole))
 
 
-def turned_like(examples: Sequence[Example], whole: Dictionary, template: Template) -> list[Example]:
-    """Each example as it is, unless it is clearly more like the template when turned."""
+def turned_like(examples: Sequence[Example], ids: set[int], whole: Dictionary, template: Template) -> list[Example]:
+    """Each example as it is, unless it is clearly more like the template when turned.
+
+    Only one with the template's `ids` can be compared: other structures fill another box.
+    """
 
     def turned(example: Example) -> Example:
-        assert example.picture is not None
+        if example.picture is None or example.ids != ids:
+            return example
         image, box = example.picture.remembering(), example.grid.cropped(bounding_region(example.labels != 0))
         pose, likeness = template.locate(image, start=turned_in_box(whole, box, np.eye(3)))
         if likeness > _ALIKE:
@@ -38,7 +43,7 @@ def turned_like(examples: Sequence[Example], whole: Dictionary, template: Templa
         turn = best_turn(template, image, whole, box)
         other, better = template.locate(image, start=turned_in_box(whole, box, turn))
         before, after = max(likeness, 0) * template.match(image, pose), better * template.match(image, other)
-        if better < likeness + _LEAST_GAIN or after < _LEAST_RATIO * before:
+        if better < max(likeness + _LEAST_GAIN, _UNRELATED) or after < _LEAST_RATIO * before:
             return example
         grid, around = (replace(one, affine=homogeneous(turn.T) @ one.affine) for one in (example.grid, image.grid))
         askew = bool(Rotation.from_matrix(turn).magnitude() > _ASKEW)

@@ -89,7 +89,7 @@ class Prior:
         if len(self) + len(names) > MOST_EXAMPLES:
             raise InputError(f"A prior holds at most {MOST_EXAMPLES} examples. Remove some first.")
         if self.atlas is not None:
-            examples = turned_like(examples, self.shapes.whole, self.atlas.template)
+            examples = turned_like(examples, set(self.ids), self.shapes.whole, self.atlas.template)
         grown = replace(self, names=(*self.names, *names), scores=self.scores + ({},) * len(names))
         return replace(grown, segments={**segments, **self.segments})._rebuilt([*self.shapes.examples, *examples])
 

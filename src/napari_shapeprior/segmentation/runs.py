@@ -89,7 +89,7 @@ class Run:
             yield self._step(
                 0.7 + 0.3 * len(self._outlines) / len(proposal.drafts), label, contour, weights, appearance
             )
-        if atlas.is_strange(self.likeness, float(np.mean([one.confidence for one in self._outlines.values()]))):
+        if atlas.is_strange(self.likeness, {label: one.confidence for label, one in self._outlines.items()}):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
 
     def _leading(self, proposal: Proposal) -> Transform:

@@ -28,6 +28,7 @@ _SEARCHED = {2: 500**2, 3: 90**3}  # voxels, at most
 _SCALES = {False: (1.15, 1.55), True: (1.2, 1.8)}  # the step, and the reach past the examples' sizes, by `widely`
 _MOST_SCALES = 14
 _SIZE_DEVIATION, _SIZE_PENALTY = 0.2, 0.012  # of the size's logarithm, and for each squared deviation
+_SMALLNESS = 0.12  # the cost of each e-fold shrinking: a smaller filter has more chances to match clutter
 _THICK = 2.5  # times the finest voxel
 _MOST_AVERAGED = 24
 _RIM, _BEYOND_RIM = 0.12, 0.6  # the width of the emphasis, as a share of the size, and its floor
@@ -93,8 +94,11 @@ class Template:
         low, high = logs.min() - reach, logs.max() + reach
         scales = np.linspace(low, high, min(int((high - low) / step) + 1, _MOST_SCALES))
         turns = turns_of(image.grid) if widely else np.eye(3)[None]
-        parts = np.array([turn @ np.diag(np.exp(scale * spanned)) for turn in turns for scale in scales])
-        costs = np.tile(_SIZE_PENALTY * (scales - logs.mean()) ** 2 / variety(logs, _SIZE_DEVIATION), len(turns))
+        # With many turns, each takes every other size: the best few are refined anyway.
+        tried = [(turn, scale) for number, turn in enumerate(turns) for scale in scales[number % 2 :: 1 + widely]]
+        parts = np.array([turn @ np.diag(np.exp(scale * spanned)) for turn, scale in tried])
+        scales = np.array([scale for _, scale in tried])
+        costs = _SIZE_PENALTY * (scales - logs.mean()) ** 2 / variety(logs, _SIZE_DEVIATION) - _SMALLNESS * scales
         # Where the structures are a small part of the image, the filter is coarser so that the search stays quick.
         own, whole = (np.prod((g.spacing * g.shape)[spanned]) for g in (self.grid, image.grid))
         fitting = _SEARCHED[ndim] / (1 + widely) * own * np.exp(low * ndim) / whole

@@ -35,13 +35,12 @@ Scores = dict[int, dict[int, float]]  # by example, then by id
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """One example, seen as a new image. `dice` and `confidence` are filled in as its structures are tuned."""
+    """One example, seen as a new image. `dice` is filled in as its structures are tuned."""
 
     example: Example
     canvas: Canvas
     proposal: Proposal
     dice: dict[int, float] = field(default_factory=dict)
-    confidence: dict[int, float] = field(default_factory=dict)
 
     @property
     def mean_dice(self) -> float:
@@ -89,8 +88,6 @@ def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Sc
             yield 0.45 * deform + 0.2 + 0.25 * done / len(tunings)
         ways.append((replace(start, deform=deform, tunings=tunings), trials))
     atlas, trials = ways[not _posing_wins(ways[0][1], ways[1][1])]
-    confidences = [np.mean(list(one.confidence.values())) for one in trials if one.confidence]
-    atlas = replace(atlas, confidence=float(np.median(confidences)) if confidences else None)
 
     scored = dict(zip(trained, trials, strict=True))
     for number in sorted(set(range(count)) - set(trained)):
@@ -125,7 +122,7 @@ def _band(shapes: Shapes, label: int, trials: list[_Trial]) -> float:
 
 
 def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning:
-    """Also records each trial's Dice and confidence."""
+    """Also records each trial's Dice."""
     band, rng = _band(shapes, label, trials), np.random.default_rng(0)
     evidences = run_each(lambda trial: evidence_for(trial.canvas, shapes, trial.proposal, label, band), trials)
     samples = []
@@ -147,8 +144,8 @@ def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning:
         contours = (deque(run, 1)[0] for run in runs)
         return [(trial.score(label, contour), contour.confidence) for contour in contours]
 
-    table = np.array(run_each(scores, range(len(trials)), evidences[0].grid.size))
-    best = int(table[..., 0].mean(0).argmax())
-    for trial, pair in zip(trials, table[:, best].tolist(), strict=True):
-        trial.dice[label], trial.confidence[label] = pair
-    return Tuning(band, *_CHOICES[best], classifier)
+    dice, confidence = np.array(run_each(scores, range(len(trials)), evidences[0].grid.size)).transpose(2, 0, 1)
+    best = int(dice.mean(0).argmax())
+    for trial, value in zip(trials, dice[:, best].tolist(), strict=True):
+        trial.dice[label] = value
+    return Tuning(band, *_CHOICES[best], classifier, float(np.median(confidence[:, best])))

@@ -32,7 +32,9 @@ _RIDGE = 0.25  # spreads the weight among examples that match about equally well
 _FEATURES = {Feature.DETAIL: 0.55, Feature.EDGES: 0.25, Feature.BRIGHTNESS: 0.2}
 _THOROUGH = Settings(smoothness=SOFT, search=False, features=_FEATURES)
 _BRIEF = replace(_THOROUGH, linear_steps=2, max_steps=4)
-_STACKED = Settings(smoothness=2 * SOFT, search=False, linear_steps=0, max_steps=10)
+# In a plane, fine detail differs too much from case to case.
+_PLANE_FEATURES = {Feature.BRIGHTNESS: 0.85, Feature.EDGES: 0.15}
+_STACKED = Settings(smoothness=2 * SOFT, search=False, linear_steps=0, max_steps=10, features=_PLANE_FEATURES)
 _PLANE = 70**2  # voxels; finer fields fit texture, not shape
 _APART = 1e4  # voxels
 _SMALL = 80_000  # voxels; on fewer, a posed example has only a few voxels left to go

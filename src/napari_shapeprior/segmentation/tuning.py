@@ -28,7 +28,7 @@ _SAMPLES = 60_000
 _FOLDS = 3
 _UNLIKE = 0.23  # below the usual likeness
 _MISSED = 0.12  # of the structures' size
-_CHOICES = list(product((0.03, 0.3, 1.5), (0.4, 2.0)))  # of the pull and β
+_CHOICES = [*product((0.03, 0.3, 1.5), (0.4, 2.0)), (0.01, 4.0)]  # of the pull and β
 _BEYOND_CHANCE = 2.0  # standard errors
 Scores = dict[int, dict[int, float]]  # by example, then by id
 

@@ -19,6 +19,7 @@ from .on_demand import OnDemand
 from .panel import Frame
 
 _REACH = 5  # voxels of distance that the colours span, on each side
+_IN_VIEW = 400  # voxels across; a larger structure gets wider colours, or they would be hairlines around it
 _LEVEL_SET = Colormap(
     [[0, 0.3, 1, 0], [0, 0.5, 1, 0.4], [1, 0.6, 0, 0.4], [1, 0.5, 0, 0]], controls=[0, 0.49, 0.51, 1], name="level set"
 )
@@ -36,8 +37,12 @@ def _overlay(
     return Picture("image", name, OnDemand(source.volume.grid, np.float32, render), source.placement | look)
 
 
-def _live(source: Source, step: SegmentationStep) -> dict[str, Picture]:
-    reach = _REACH * source.volume.grid.finest
+def _reach(source: Source, step: SegmentationStep) -> float:
+    around = next(iter(step.outlines.values())).level_set.grid
+    return _REACH * max(source.volume.grid.finest, float((around.spacing * around.shape).max()) / _IN_VIEW)
+
+
+def _live(source: Source, step: SegmentationStep, reach: float) -> dict[str, Picture]:
     return {
         "level set": _overlay(source, "level set", step.level_set_on, (-reach, reach), colormap=_LEVEL_SET),
         "prior": _overlay(source, "shape prior", step.prior_on, (-reach, reach), colormap=_PRIOR),
@@ -55,7 +60,9 @@ def segment_job(source: Source, examples: Prior | dict[str, Volume], options: Se
     prior = examples if isinstance(examples, Prior) else learn(list(examples.values()), names=list(examples))
     look = source.placement | look_of_segments(prior.segments)
     for number, step in enumerate(iter_segment(source.volume, prior, **options)):
-        live = _live(source, step)
+        if number == 0:
+            reach = _reach(source, step)
+        live = _live(source, step, reach)
         if number == 0 and step.deformation is not None:
             prepare_grid_lines(step.deformation)
         if isinstance(step, Segmentation):

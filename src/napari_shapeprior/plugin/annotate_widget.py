@@ -13,7 +13,7 @@ from ..annotation.carrying import iter_carry
 from ..annotation.filling import iter_fill_between
 from ..model.errors import InputError
 from ..model.volume import Volume, check_size
-from ..segmentation.prior import Prior, iter_tuned
+from ..segmentation.prior import Prior
 from . import proposals
 from .layers import read_box, read_labels, whole_layout
 from .loop_panel import LoopPanel
@@ -22,7 +22,7 @@ from .runner import Runner
 from .shelf import shelf
 from .slice_jobs import SliceWork, slice_job
 from .strokes import Stroke
-from .teaching import wants_tuning
+from .teaching import wants_tuning, while_tuning
 from .workspace import Workspace
 
 STRUCTURE, ALIKE = "one structure at a time", "many alike, a click each"
@@ -32,11 +32,6 @@ STRUCTURE, ALIKE = "one structure at a time", "many alike, a click each"
 class _Taught:
     before: Prior | None
     after: Prior | None
-
-
-def _tuning(prior: Prior) -> Iterator[_Taught]:
-    for item in iter_tuned(prior):
-        yield _Taught(prior, item if isinstance(item, Prior) else prior)
 
 
 class AnnotateWidget(LoopPanel):
@@ -235,8 +230,8 @@ class AnnotateWidget(LoopPanel):
         """The prior is tuned in the background, while the user goes on with the one that there is."""
         if shelf.prior is taught.before:
             shelf.put(taught.after)
-            if taught.after is not None and wants_tuning(taught.after):
-                self.tuner.start(partial(_tuning, taught.after))
+            if (prior := taught.after) is not None and wants_tuning(prior):
+                self.tuner.start(lambda: (_Taught(prior, latest) for latest in while_tuning(prior)))
 
     def leave(self) -> None:
         self.tuner.cancel()

@@ -39,7 +39,9 @@ def _overlay(
 
 def _reach(source: Source, step: SegmentationStep) -> float:
     around = next(iter(step.outlines.values())).level_set.grid
-    return _REACH * max(source.volume.grid.finest, float((around.spacing * around.shape).max()) / _IN_VIEW)
+    voxel = source.volume.grid.finest
+    # In powers of two, so that the layers of one run serve the next.
+    return _REACH * voxel * 2 ** max(round(np.log2((around.spacing * around.shape).max() / _IN_VIEW / voxel)), 0)
 
 
 def _live(source: Source, step: SegmentationStep, reach: float) -> dict[str, Picture]:

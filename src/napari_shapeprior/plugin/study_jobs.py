@@ -14,13 +14,13 @@ from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import bounding_region
 from ..model.volume import Volume
-from ..segmentation.prior import Prior, iter_tuned
+from ..segmentation.prior import Prior
 from ..study.batch import run_case, unaided_task
 from ..study.records import Record
 from ..study.report import write_report
 from ..study.store import NOTES, Study
 from .panel import Frame
-from .teaching import Teacher, wants_tuning
+from .teaching import Teacher, wants_tuning, while_tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,9 +154,9 @@ class Desk:
         """Keep the prior, tune it if that is due, and propose the case called `name`."""
         self._save_prior()
         if (prior := self.prior) and wants_tuning(prior):
-            for item in iter_tuned(prior):
+            for latest in while_tuning(prior):
                 yield Frame(0, "")
-                self._grow(prior, item if isinstance(item, Prior) else prior)
+                self._grow(prior, latest)
             self._save_prior()
         if name is not None:
             self._compute(name)

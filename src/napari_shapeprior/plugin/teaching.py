@@ -1,12 +1,13 @@
 """Adding accepted labels to a prior."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..annotation.editing import labels_for
 from ..model.volume import Volume
 from ..segmentation.examples import Example
-from ..segmentation.prior import Prior, untuned_prior
+from ..segmentation.prior import Prior, iter_tuned, untuned_prior
 from .proposals import fits
 
 MOST_TAUGHT = 50  # examples; each further one would take longer to add, and gain little
@@ -15,6 +16,11 @@ MOST_TAUGHT = 50  # examples; each further one would take longer to add, and gai
 def wants_tuning(prior: Prior) -> bool:
     """From three examples on, whenever they have doubled."""
     return prior.has_images and len(prior) >= max(3, 2 * sum(map(bool, prior.scores)))
+
+
+def while_tuning(prior: Prior) -> Iterator[Prior]:
+    """The prior as it is after each step of its tuning, and at last the tuned one."""
+    return (item if isinstance(item, Prior) else prior for item in iter_tuned(prior))
 
 
 @dataclass(eq=False)

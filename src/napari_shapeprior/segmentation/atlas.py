@@ -31,6 +31,7 @@ _WORK_MARGIN = 0.25
 _SURE = 4.0  # the largest force of the classifier
 _ROUNDS, _UNTUNED_ROUNDS = 4, 8  # with a classifier, the contour starts near its end
 _UNTUNED_LIKENESS = 0.5, 0.2
+_POOR = 0.15, 0.9  # a fall in likeness: as a share of the usual, or of what that lacks
 _DOUBT_WEIGHT = 0.6  # of each doubling of the usual doubt
 
 
@@ -78,6 +79,11 @@ class Atlas:
             return cls(template, True, _UNTUNED_LIKENESS, plain)
         kept = {label: earlier.tunings.get(label, plain[label]) for label in plain}
         return replace(earlier, template=template, tunings=kept)
+
+    def is_poor(self, likeness: float) -> bool:
+        """Whether a match is so far below the usual that another pose is worth looking for."""
+        usual = self.likeness[0]
+        return usual - likeness > min(_POOR[0] * usual, _POOR[1] * (1 - usual))
 
     def is_strange(self, likeness: float, confidences: dict[int, float]) -> bool:
         """Whether an image is too unlike the examples. Outlines in more doubt than usual count against it."""

@@ -12,8 +12,6 @@ from .placement import Placement, surroundings, turned_in_box
 from .shapes import Shapes
 from .template import Template, turns_of
 
-# The structures may lie another way round if the likeness falls by either share: of the usual, or of what that lacks.
-_DOUBTFUL = 0.15, 0.9
 _BEYOND_CHANCE = 1.15  # among so many more poses, one will match a little better anyway
 
 
@@ -26,13 +24,11 @@ def find(canvas: Canvas, shapes: Shapes, atlas: Atlas, placement: Placement | No
         around = surroundings(canvas, whole, placement, 0.5)
         image, start = canvas.picture(around, around.within(OVERVIEW_VOXELS)).remembering(), placement.anchor
     pose, likeness = template.locate(image, start=start)
-    usual = atlas.likeness[0]
-    doubtful = shapes.lie_any_way or usual - likeness > min(_DOUBTFUL[0] * usual, _DOUBTFUL[1] * (1 - usual))
-    if doubtful and (placement is None or box is not None):
-        turned = None if box is None else turned_in_box(whole, box, best_turn(template, image, whole, box))
+    if (shapes.lie_any_way or atlas.is_poor(likeness)) and (placement is None or box is not None):
+        turned = None if box is None else best_turn(template, image, whole, box)[1]
         other, better = template.locate(image, start=turned, widely=True)
-        margin = 1 if shapes.lie_any_way else _BEYOND_CHANCE
-        if better > likeness and template.match(image, other) > margin * template.match(image, pose):
+        before, after = template.responses(image, (pose, other))
+        if better > likeness and after > (1 if shapes.lie_any_way else _BEYOND_CHANCE) * before:
             start, pose, likeness = turned, other, better
     if start is not None and box is not None:
         # The box and the fit to the mean image err in different ways, so halfway between them is better than either.
@@ -40,6 +36,9 @@ def find(canvas: Canvas, shapes: Shapes, atlas: Atlas, placement: Placement | No
     return pose, likeness
 
 
-def best_turn(template: Template, image: Picture, whole: Dictionary, box: Grid) -> Array:
-    """The rotation with which the template, filling `box`, matches the image best."""
-    return max(turns_of(image.grid), key=lambda turn: template.match(image, turned_in_box(whole, box, turn)))
+def best_turn(template: Template, image: Picture, whole: Dictionary, box: Grid) -> tuple[Array, Array]:
+    """The rotation with which the template, filling `box`, matches the image best; and that pose."""
+    turns = turns_of(image.grid)
+    poses = [turned_in_box(whole, box, turn) for turn in turns]
+    best = template.responses(image, poses).argmax()
+    return turns[best], poses[best]

@@ -21,10 +21,12 @@ _ASKEW = np.radians(40)
 
 def turned_alike(examples: Sequence[Example], template: Template) -> list[Example]:
     """The examples of a `template`, all lying as the most typical of them does."""
-    model = examples[template.most_typical]
+    others = list(examples)
+    model = others.pop(number := template.most_typical)
     whole = Dictionary.learn([(model.labels != 0, model.grid)])
     assert model.picture is not None
-    return turned_like(examples, model.ids, whole, Template.learn([model.picture], whole))
+    others = turned_like(others, model.ids, whole, Template.learn([model.picture], whole))
+    return [*others[:number], model, *others[number:]]
 
 
 def turned_like(examples: Sequence[Example], ids: set[int], whole: Dictionary, template: Template) -> list[Example]:
@@ -40,9 +42,9 @@ def turned_like(examples: Sequence[Example], ids: set[int], whole: Dictionary, t
         pose, likeness = template.locate(image, start=turned_in_box(whole, box, np.eye(3)))
         if likeness > _ALIKE:
             return example
-        turn = best_turn(template, image, whole, box)
-        other, better = template.locate(image, start=turned_in_box(whole, box, turn))
-        before, after = max(likeness, 0) * template.match(image, pose), better * template.match(image, other)
+        turn, start = best_turn(template, image, whole, box)
+        other, better = template.locate(image, start=start)
+        before, after = template.responses(image, (pose, other)) * [max(likeness, 0), better]
         if better < max(likeness + _LEAST_GAIN, _UNRELATED) or after < _LEAST_RATIO * before:
             return example
         grid, around = (replace(one, affine=homogeneous(turn.T) @ one.affine) for one in (example.grid, image.grid))

@@ -1,7 +1,7 @@
 """The examples' mean image, and finding it in a new one."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -113,11 +113,11 @@ class Template:
                 self._features[key] = _features_on(grid, self.images[number])
         return np.mean([self._features[number, grid.shape] for number in some], 0) * resize(self.emphasis, grid.shape)
 
-    def match(self, image: Picture, pose: Array) -> float:
-        """The filter's response at `pose`. It tells two poses in one image apart better than their likeness does."""
+    def responses(self, image: Picture, poses: Iterable[Array]) -> Array:
+        """Of the filter at each pose. It tells poses in one image apart better than their likeness does."""
         grid = self.grid.within(_FILTER_VOXELS[int(self.grid.spanned.sum())])
-        seen = _features_on(grid, _in_frame(image, pose, self.grid))
-        return float((seen * self._filter(np.arange(len(self.images)), grid)).mean())
+        weights = self._filter(np.arange(len(self.images)), grid)
+        return np.array([(_features_on(grid, _in_frame(image, pose, self.grid)) * weights).mean() for pose in poses])
 
     def nearest(self, image: Picture, pose: Array, among: Array, count: int) -> Array:
         """The `count` examples that look most like `image` at `pose`."""

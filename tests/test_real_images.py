@@ -38,7 +38,7 @@ def test_outline(measure, suite, dice):
         ("hippocampus", 0.86),
         ("fetal_head", 0.95),
         ("blood_cells", 0.94),
-        ("abdomen_mr", 0.835),
+        ("abdomen_mr", 0.88),
     ],
 )
 def test_segment(measure, suite, dice):

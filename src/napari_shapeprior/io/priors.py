@@ -45,6 +45,8 @@ def _contents(prior: Prior) -> dict[str, Any]:
         arrays |= {f"labels_{number}": example.labels, f"labels_affine_{number}": example.grid.affine}
         if example.picture is not None:
             arrays |= {f"image_{number}": example.picture.values, f"image_affine_{number}": example.picture.grid.affine}
+        if example.view is not None:
+            arrays[f"view_{number}"] = example.view
     document: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
@@ -97,7 +99,9 @@ def _example(arrays: Any, number: int, entry: dict[str, Any], has_image: bool) -
         _require(values.ndim == 4 and values.size > 0, "an example's image is damaged")
         picture = Picture(values, Grid(values.shape[1:], arrays[f"image_affine_{number}"], unit))
     grid = Grid(labels.shape, arrays[f"labels_affine_{number}"], unit)
-    return Example(labels, grid, picture, bool(entry.get("askew")))
+    if (view := arrays.get(f"view_{number}")) is not None:
+        _require(view.shape == (2, 3) and np.isfinite(view).all() and (view[0] < view[1]).all(), "a view is damaged")
+    return Example(labels, grid, picture, bool(entry.get("askew")), view)
 
 
 def _atlas(arrays: Any, saved: dict[str, Any], shapes: Shapes) -> Atlas:

@@ -60,10 +60,15 @@ class Shifts:
         products = fft.rfftn(image, self.shape, _AXES) * self._spectrum
         return fft.irfftn(products.sum(0) if summed else products, self.shape, _AXES)
 
+    def along_axes(self, middle: Array) -> list[Array]:
+        """The shift that each index of the correlations stands for, in an image with this `middle`."""
+        sides = zip(map(np.arange, self.shape), middle - self._middle, strict=True)
+        return [index - np.rint((index - centred) / len(index)) * len(index) for index, centred in sides]
+
     def best(self, scores: Array, middle: Array) -> tuple[float, Array]:
         """The highest score, and its matrix from the pattern's indices to those of an image with this `middle`."""
-        peak = np.array(np.unravel_index(scores.argmax(), self.shape))
-        shift = peak - np.rint((peak - middle + self._middle) / self.shape) * self.shape
+        peak = np.unravel_index(scores.argmax(), self.shape)
+        shift = [along[index] for along, index in zip(self.along_axes(middle), peak, strict=True)]
         return float(scores.max()), homogeneous(np.ones(3), shift)
 
 

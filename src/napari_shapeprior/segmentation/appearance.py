@@ -146,6 +146,15 @@ class Appearance:
         )
         return look_up(table, self._codes, phi, band)
 
+    def separation(self, phi: Array, width: float) -> float:
+        """From 0 to 1: how little the intensities within `width` of a contour have in common on its two sides."""
+        known = self._centres.shape[1]
+        counts = tally(self._codes, phi, known + 1, (1, 1, 1), (-width, 0, 0, width)).reshape(2, -1)[:, :known]
+        if not counts.any(1).all():
+            return 0
+        inside, outside = counts / counts.sum(1, keepdims=True) @ self._nearness.T
+        return float(np.abs(inside - outside).sum() / 2)
+
     def unmixed(self, guess: Array, stray: float) -> Array:
         """The force everywhere, from −1 to 1, if the true boundary lies about `stray` voxels from that of `guess`.
 

@@ -48,6 +48,10 @@ class Tuning:
     classifier: Classifier | None = field(default=None, repr=False)
     confidence: float | None = None
 
+    def doubt(self, confidence: float) -> float | None:
+        """In doublings of the usual 1 − confidence, if that is known."""
+        return None if self.confidence is None else float(np.log2((1.01 - confidence) / (1.01 - self.confidence)))
+
 
 @dataclass(frozen=True, eq=False)
 class Atlas:

@@ -13,6 +13,7 @@ from ..model.grid import Grid, homogeneous
 from ..registration.features import Picture
 from ..registration.search import Shifts, reaches
 from .pose_search import best_motion, sample_posed
+from .whereabouts import Whereabouts
 
 _WINDOWS = 2.0, 4.0  # of the local normalisation of intensities and of edges, in voxels
 _QUIET = 0.015
@@ -53,10 +54,13 @@ class _Candidate:
     grid: Grid
 
 
-def detect(image: Picture, weights: Array, grid: Grid, linear_parts: Array, costs: Array) -> Array:
+def detect(
+    image: Picture, weights: Array, grid: Grid, linear_parts: Array, costs: Array, whereabouts: Whereabouts | None
+) -> Array:
     """The pose at which the image's features best match `weights`, which lie on `grid` in the frame.
 
     Every shift is tried with each of `linear_parts`, whose `costs` count against it. The best few are then let stretch.
+    With `whereabouts`, the linear parts must not turn.
     """
     weights = as_float32(weights / (np.abs(weights).sum() + 1e-12))
     around = grid.padded(np.ceil(_ROOM * np.array(grid.shape)).astype(int) * grid.spanned)
@@ -70,9 +74,18 @@ def detect(image: Picture, weights: Array, grid: Grid, linear_parts: Array, cost
         source = image.resized(image.grid.coarsened(canvas.finest))
         grey = warp(source.grey[None], canvas.index_map(source.grid), canvas.shape, fill=np.nan)[0]
         features, shifts = features_of(grey, canvas), Shifts(weights, grid, shape)
-        score, shift = shifts.best(shifts.correlations(features, summed=True), (shape - 1) / 2)
+        scores, middle = shifts.correlations(features, summed=True), (shape - 1) / 2
+        favour = np.zeros(shifts.shape, np.float32)
+        if whereabouts is not None:
+            unshifted = canvas.to_physical(grid.to_index(np.zeros(3)))
+            sides = zip(unshifted, steps.diagonal(), shifts.along_axes(middle), strict=True)
+            favour = whereabouts.favour([start + step * along for start, step, along in sides])
+        score, shift = shifts.best(scores + favour, middle)
+        bonus = float(favour[*shift[:3, 3].astype(int)])
         nearby = warp(features, shift @ around.index_map(grid), around.shape, fill=0)
-        return _Candidate(score, costs[number], canvas.affine @ shift @ np.linalg.inv(grid.affine), nearby, around)
+        return _Candidate(
+            score - bonus, costs[number] - bonus, canvas.affine @ shift @ np.linalg.inv(grid.affine), nearby, around
+        )
 
     candidates = run_each(best_shift, range(len(costs)), len(weights) * shapes.prod(1).mean())
     candidates.sort(key=lambda one: one.cost - one.score)

@@ -145,6 +145,11 @@ class Dictionary:
     def _shares(self) -> Array:
         return (self.shapes < 0).mean((1, 2, 3))
 
+    @property
+    def content(self) -> float:
+        """The volume, or area, of a typical example in the frame."""
+        return max(float(self._shares.mean()) * self.frame.size, 1) * self.frame.voxel_content
+
     @cached_property
     def contents(self) -> Array:
         """The logarithms (2, m) of each example's volume, and of the share of its bounding box that it fills."""

@@ -15,6 +15,7 @@ from ..model.volume import Segment, Volume, as_labels, as_volume
 from ..registration.features import Picture
 from .canvas import Canvas
 from .distance import margins
+from .whereabouts import view_from
 
 MOST_EXAMPLES = 1000
 CONTEXT = 0.4  # of the structures' size: how much of the image is kept on each side
@@ -25,13 +26,15 @@ _MOST_VOXELS = {2: 512**2, 3: 2_000_000}
 class Example:
     """`labels` (z, y, x) on `grid`, and the `picture` around them, if any. Both are on flattened solver grids.
 
-    One that lay `askew` has had its grids turned far round, to lie like the others.
+    One that lay `askew` has had its grids turned far round, to lie like the others. `view` is how far the whole
+    image reached around it.
     """
 
     labels: Array = field(repr=False)
     grid: Grid
     picture: Picture | None
     askew: bool = False
+    view: Array | None = field(default=None, repr=False)
 
     @cached_property
     def ids(self) -> set[int]:
@@ -53,7 +56,8 @@ def _cut(labels: Volume, image: Canvas | None) -> Example:
         return Example(data, grid, None)
     box = grid.cropped(bounding_region(data != 0))
     around = image.clipped(box.padded(margins(box, CONTEXT, grid.spanned)))
-    return Example(data, grid, image.picture(around, around.within(_MOST_VOXELS[int(grid.spanned.sum())])))
+    picture = image.picture(around, around.within(_MOST_VOXELS[int(grid.spanned.sum())]))
+    return Example(data, grid, picture, view=view_from(box.centre, image.grid))
 
 
 def _instances(labels: Volume) -> list[Volume]:

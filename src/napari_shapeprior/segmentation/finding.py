@@ -23,7 +23,7 @@ def find(canvas: Canvas, shapes: Shapes, atlas: Atlas, placement: Placement | No
     else:
         around = surroundings(canvas, whole, placement, 0.5)
         image, start = canvas.picture(around, around.within(OVERVIEW_VOXELS)).remembering(), placement.anchor
-    pose, likeness = template.locate(image, start=start)
+    pose, likeness = template.locate(image, start=start, whereabouts=shapes.whereabouts_in(canvas.grid))
     if (shapes.lie_any_way or atlas.is_poor(likeness)) and (placement is None or box is not None):
         turned = None if box is None else best_turn(template, image, whole, box)[1]
         other, better = template.locate(image, start=turned, widely=True)

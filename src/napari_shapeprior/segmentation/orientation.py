@@ -49,6 +49,8 @@ def turned_like(examples: Sequence[Example], ids: set[int], whole: Dictionary, t
             return example
         grid, around = (replace(one, affine=homogeneous(turn.T) @ one.affine) for one in (example.grid, image.grid))
         askew = bool(Rotation.from_matrix(turn).magnitude() > _ASKEW)
-        return Example(example.labels, grid, replace(example.picture, grid=around), askew)
+        return Example(
+            example.labels, grid, replace(example.picture, grid=around), askew, None if askew else example.view
+        )
 
     return run_each(turned, examples, template.grid.size)

@@ -8,19 +8,20 @@ import numpy as np
 from ..kernels.contrast import blur
 from ..kernels.filters import resize
 from ..kernels.jit import Array
-from ..kernels.levelset import redistance
+from ..kernels.levelset import CLEARANCE, redistance
 from ..kernels.sampling import warp
 from ..model.grid import Grid
 from .appearance import CLOSE, Appearance
 from .canvas import Canvas
-from .contour import Contour, evolve
+from .contour import BAND, Contour, evolve
 from .dictionary import Dictionary
 from .distance import signed_distance
-from .placement import Placement
+from .placement import Placement, surroundings
 from .pose_search import search_pose
 from .shape import PosedShapes
 from .weights import SPARSITY
 
+_MARGIN = 0.15  # of the structure's size, on each side of where it is placed
 _MOST_VOXELS = 1_500_000
 _ROUNDS = 8  # at most, at each level
 _COARSEST_THICKNESS = 14.0  # voxels
@@ -67,14 +68,16 @@ class _Wary:
             excess = np.log(max(int(np.count_nonzero(phi < 0)), 1) * self.grid.voxel_content) - self.content[0]
             share += np.clip(_SWELLING * excess / self.content[1], -_MOST_SWELLING, _MOST_SWELLING)
         if (near := force[np.abs(phi) < 2]).size:
-            force += np.float32(share) * np.abs(near).mean()
+            np.add(force, np.float32(share) * np.abs(near).mean(), out=force, where=np.abs(phi) < BAND)
         return force
 
 
 def outline(
-    canvas: Canvas, region: Grid, dictionary: Dictionary, placement: Placement, factors: Factors
+    canvas: Canvas, dictionary: Dictionary, placement: Placement, factors: Factors
 ) -> Iterator[tuple[float, Contour, Array, Appearance]]:
-    """Yield the progress, the contour, the pose and the appearance. `region` is a block of the canvas."""
+    """Yield the progress, the contour, the pose and the appearance."""
+    region = surroundings(canvas, dictionary, placement, _MARGIN)
+    region = region.padded(CLEARANCE * region.spanned)
     shapes = PosedShapes(dictionary, placement, region, factors.shape_weight, factors.sparsity)
     grids = [region.within(_MOST_VOXELS)]
     while grids[0].finest * 1.5 < shapes.thickness / _COARSEST_THICKNESS:

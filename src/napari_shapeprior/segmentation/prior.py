@@ -58,6 +58,9 @@ class Prior:
         dtype = np.result_type(*{example.labels.dtype for example in self.shapes.examples})
         return dtype if dtype.kind in "iu" else np.dtype(np.int64)
 
+    def name_of(self, label: int) -> str:
+        return self.segments[label].name if label in self.segments else f"id {label}"
+
     def _scores_of(self, label: int) -> dict[int, float]:
         return {number: scores[label] for number, scores in enumerate(self.scores) if label in scores}
 
@@ -79,8 +82,7 @@ class Prior:
     @property
     def summary(self) -> str:
         """The number of examples and the Dice to expect, in words."""
-        names = {label: self.segments[label].name if label in self.segments else f"id {label}" for label in self.ids}
-        scores = ", ".join(f"{names[label]} {dice:.2f}" for label, dice in self.expected_dice.items())
+        scores = ", ".join(f"{self.name_of(label)} {dice:.2f}" for label, dice in self.expected_dice.items())
         return f"{len(self)} example{'s' * (len(self) > 1)}." + (f" Expected Dice: {scores}." if scores else "")
 
     def with_examples(self, labels: Sequence[Any], **options: "Unpack[LearnOptions]") -> Self:

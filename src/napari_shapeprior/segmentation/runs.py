@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..kernels.jit import Array
-from ..kernels.levelset import CLEARANCE
 from ..model.errors import InputError
 from ..model.transform import Transform
 from ..model.volume import Volume
@@ -16,11 +15,12 @@ from .contour import Contour
 from .dictionary import Dictionary
 from .finding import find
 from .outline import Factors, outline
-from .placement import Placement, bounds, surroundings
+from .placement import Placement, bounds
 from .prior import Prior
 from .result import Outline, SegmentationStep
+from .second_look import Look, second_look
 
-_MARGIN = 0.15  # of the structure's size, on each side of where it is placed
+_ALARMING = 1.4  # doublings of the usual doubt
 
 
 class Run:
@@ -35,8 +35,11 @@ class Run:
         self.likeness: float | None = None
 
     def _step(
-        self, progress: float, label: int, contour: Contour, weights: Array, appearance: Appearance
+        self, progress: float, label: int, contour: Contour, appearance: Appearance, members: Array | None = None
     ) -> SegmentationStep:
+        """`members` are the examples that the contour's weights are of, if not those that have `label`."""
+        members = self._prior.shapes.structures[label].examples if members is None else members
+        weights = np.bincount(members, contour.weights, len(self._prior))
         self._energy -= contour.gain
         self._outlines[label] = Outline(contour, self._canvas, weights, *appearance.mixtures)
         prior, outlines = self._prior, dict(self._outlines)
@@ -52,12 +55,9 @@ class Run:
         def rounds(
             part: int, label: int, dictionary: Dictionary, place: Placement, members: Array
         ) -> Iterator[SegmentationStep]:
-            around = surroundings(canvas, dictionary, place, _MARGIN)
-            around = around.padded(CLEARANCE * around.spanned)
-            states = outline(canvas, around, dictionary, place, self._factors)
-            for progress, contour, pose, appearance in states:
-                weights, poses[part] = np.bincount(members, contour.weights, len(self._prior)), pose
-                yield self._step((part + progress) / parts, label, contour, weights, appearance)
+            for progress, contour, pose, appearance in outline(canvas, dictionary, place, self._factors):
+                poses[part] = pose
+                yield self._step((part + progress) / parts, label, contour, appearance, members)
 
         poses: dict[int, Array] = {}
         yield from rounds(0, ids[0], shapes.whole, placement, np.arange(len(self._prior)))
@@ -84,13 +84,24 @@ class Run:
             self._whole = canvas.volume(*whole_draft(proposal))
         if atlas.deform:
             self._deformation = self._leading(proposal)
+        firsts: dict[int, Look] = {}
         for label, contour, appearance in settle_all(canvas, shapes, proposal, atlas, factors):
-            weights = np.bincount(shapes.structures[label].examples, contour.weights, len(everyone))
-            yield self._step(
-                0.7 + 0.3 * len(self._outlines) / len(proposal.drafts), label, contour, weights, appearance
-            )
+            firsts[label] = contour, appearance
+            step = self._step(0.6 + 0.2 * len(firsts) / len(proposal.drafts), label, contour, appearance)
+            yield step
         if atlas.is_strange(self.likeness, {label: one.confidence for label, one in self._outlines.items()}):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
+        for done, (label, first) in enumerate(firsts.items(), 1):
+            structure, tuning = shapes.structures[label], atlas.tunings[label]
+            if len(structure.examples) < len(everyone) and not (first[0].phi < 0).any():
+                continue  # it is missing from some examples too
+            posed = Placement(structure.link @ pose)
+            for better in second_look(canvas, structure.dictionary, posed, first, tuning, factors):
+                step = self._step(0.8 + 0.2 * done / len(firsts), label, *better) if better else step
+                yield step
+            if self._outlines[label].contour is not first[0] and (tuning.doubt(first[0].confidence) or 0) > _ALARMING:
+                name = self._prior.name_of(label)
+                self.problem = self.problem or f"{name} looks unlike the examples, and was found by shape. Check it."
 
     def _leading(self, proposal: Proposal) -> Transform:
         """From the image to the leading example, as it lies once placed on the image."""

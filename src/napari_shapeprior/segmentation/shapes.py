@@ -8,9 +8,11 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.errors import InputError
+from ..model.grid import Grid
 from ..registration.features import Picture
 from .dictionary import Dictionary
 from .examples import Example
+from .whereabouts import Whereabouts
 
 MOST_STRUCTURES = 500
 
@@ -57,6 +59,10 @@ class Shapes:
     def lie_any_way(self) -> bool:
         """Whether so many examples had to be turned that a new image is likely to need it too."""
         return 3 * sum(example.askew for example in self.examples) >= len(self.examples)
+
+    def whereabouts_in(self, image: Grid) -> Whereabouts | None:
+        views = [example.view for example in self.examples if example.view is not None]
+        return Whereabouts.of(views, image) if views and not self.lie_any_way else None
 
     @property
     def pictures(self) -> list[Picture]:

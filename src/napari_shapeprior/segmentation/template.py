@@ -21,6 +21,7 @@ from ..registration.solver import Solver
 from .detection import detect, features_of
 from .dictionary import Dictionary, variety
 from .pose import scale_of
+from .whereabouts import Whereabouts
 
 _VOXELS = {2: 80**2, 3: 36**3}
 _FILTER_VOXELS = {2: 30**2, 3: 26**3}
@@ -71,7 +72,12 @@ class Template:
         return int(np.argmax([correlation(mean, image) for image in self.images]))
 
     def locate(
-        self, image: Picture, among: Array | None = None, start: Array | None = None, widely: bool = False
+        self,
+        image: Picture,
+        among: Array | None = None,
+        start: Array | None = None,
+        widely: bool = False,
+        whereabouts: Whereabouts | None = None,
     ) -> tuple[Array, float]:
         """The pose of the structures in `image`, and how like the examples, or those numbered `among`, it is there.
 
@@ -79,7 +85,7 @@ class Template:
         orientation, or `widely` at any.
         """
         among = np.arange(len(self.images)) if among is None else among
-        matrix = np.linalg.inv(self._search(image, among, widely) if start is None else start)
+        matrix = np.linalg.inv(self._search(image, among, widely, whereabouts) if start is None else start)
         # The image is brought to the frame's scale, so that both are compared at like resolutions.
         to_frame = np.linalg.inv(homogeneous(matrix[:3, :3]))
         scaled = Picture(image.values, Grid(image.grid.shape, to_frame @ image.grid.affine))
@@ -88,7 +94,7 @@ class Template:
         pose = np.linalg.solve(found, to_frame)
         return pose, _likeness(mean, _in_frame(image, pose, self.grid))
 
-    def _search(self, image: Picture, among: Array, widely: bool) -> Array:
+    def _search(self, image: Picture, among: Array, widely: bool, whereabouts: Whereabouts | None) -> Array:
         logs, spanned, ndim = np.log(self.sizes[among]), self.grid.spanned, int(self.grid.spanned.sum())
         step, reach = np.log(_SCALES[widely])
         low, high = logs.min() - reach, logs.max() + reach
@@ -103,7 +109,7 @@ class Template:
         own, whole = (np.prod((g.spacing * g.shape)[spanned]) for g in (self.grid, image.grid))
         fitting = _SEARCHED[ndim] / (1 + widely) * own * np.exp(low * ndim) / whole
         grid = self.grid.coarsened((own / min(fitting, _FILTER_VOXELS[ndim])) ** (1 / ndim), least=2)
-        return detect(image, self._filter(among, grid), grid, parts, costs)
+        return detect(image, self._filter(among, grid), grid, parts, costs, None if widely else whereabouts)
 
     def _filter(self, among: Array, grid: Grid) -> Array:
         """The mean of the examples' features, in which what they do not share cancels."""

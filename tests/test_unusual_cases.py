@@ -1,0 +1,82 @@
+"""Images in which a structure looks unlike the examples, is missing, or has a twin."""
+
+import numpy as np
+import pytest
+from phantoms import ellipse, noisy, overlap, phantom
+from scipy import ndimage
+
+import napari_shapeprior as sp
+from napari_shapeprior.segmentation.appearance import Appearance
+
+SHAPE = 120, 150
+
+
+def two_organs(seed, contrast=0.9):
+    """The second organ is `contrast` brighter than the body around it."""
+    rng = np.random.default_rng(seed)
+    left, right = (ellipse(SHAPE, rng.uniform((15, 12), (19, 15)), rng.normal((60, x), 1.5)) for x in (52, 95))
+    image = 1 + 0.3 * phantom(SHAPE) + noisy(0.9 * left + contrast * right, seed, 0.04)
+    return image, np.uint8(left + 2 * right)
+
+
+@pytest.fixture(scope="module")
+def prior():
+    images, labels = zip(*map(two_organs, range(5)), strict=True)
+    return sp.learn(labels, images=images)
+
+
+@pytest.mark.parametrize("seed", range(10, 13))
+def test_an_organ_of_the_opposite_contrast_is_outlined_and_reported(prior, seed):
+    image, truth = two_organs(seed, -0.6)
+    found = sp.segment(image, prior)
+    assert min(sp.dice(found.labels, truth).values()) > 0.93
+    assert found.problem
+
+
+def test_from_one_example_too():
+    (example, labels), (image, truth) = two_organs(0), two_organs(10, -0.6)
+    assert min(sp.dice(sp.segment(image, sp.learn([labels], images=[example])).labels, truth).values()) > 0.93
+
+
+@pytest.mark.parametrize("seed", range(10, 13))
+def test_a_missing_organ_is_reported(prior, seed):
+    image, truth = two_organs(seed, 0)
+    found = sp.segment(image, prior)
+    assert sp.dice(found.labels, truth)[1] > 0.93
+    assert found.problem
+
+
+def test_separation_is_the_share_that_the_two_sides_do_not_have_in_common():
+    grid, phi = sp.Grid.regular((1, 200, 40)), np.float32(np.indices((1, 200, 40))[2] - 19.5)
+    for share in 0, 0.5, 1:
+        image = np.float32((phi < 0) & (np.arange(200)[:, None] < 200 * share))
+        assert Appearance(image[None], grid, phi, 20).separation(phi, 8) == pytest.approx(share, abs=0.03)
+
+
+def test_the_confidence_from_masks_does_not_depend_on_the_margin():
+    truth = ellipse((200, 200), (60, 45))
+    assert sp.segment(noisy(truth), sp.learn([truth]), box=truth).confidence > 0.9
+
+
+def twins(seed):
+    """Two like blobs far apart, and the mask of each."""
+    rng = np.random.default_rng(seed)
+    masks = [ellipse((90, 200), (11, 8), rng.normal((45, x), 2)) for x in (50, 150)]
+    return noisy(masks[0] | masks[1], seed), masks
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_of_two_alike_the_one_in_the_usual_place_is_taken(side, tmp_path):
+    example, masks = twins(0)
+    sp.write(tmp_path / "a.shapeprior", sp.learn([masks[side]], images=[example]))
+    prior = sp.read_prior(tmp_path / "a.shapeprior")
+    for seed in range(1, 5):
+        image, masks = twins(seed)
+        assert overlap(sp.segment(image, prior).labels.data, masks[side]) > 0.9
+
+
+@pytest.mark.parametrize("shift", [(0, 100), (25, 130)])
+def test_the_only_one_is_found_wherever_it_lies(shift):
+    truth = twins(0)[1][0]
+    moved = ndimage.shift(truth, shift, order=0)
+    assert overlap(sp.segment(noisy(moved, 1), sp.learn([truth], images=[noisy(truth)])).labels.data, moved) > 0.9

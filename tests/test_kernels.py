@@ -52,6 +52,13 @@ def test_warping(shape):
     np.testing.assert_allclose(sampling.sample(image, positions, -1), np.where(outside, -1, expected), atol=2e-4)
 
 
+def test_warping_within_slices(shape):
+    image, field = random(1, *shape), 3 * random(3, *shape, seed=1)
+    field[0] = 0
+    expected = ndimage.map_coordinates(image[0], np.indices(shape) + field, order=1, mode="nearest")
+    np.testing.assert_allclose(sampling.warp(image, np.eye(4), shape, field)[0], expected, atol=2e-4)
+
+
 def test_wild_positions_read_nothing(shape):
     positions = np.array([[0, 0, 0, 0], [np.nan, np.inf, -1e30, 0], [0, 0, 0, np.nan]])
     assert (sampling.sample(random(1, *shape), positions, -1) == -1).all()

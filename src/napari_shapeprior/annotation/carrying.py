@@ -133,7 +133,7 @@ def _advance(frames: Frames, track: _Track, indices: tuple[int, int, int]) -> tu
     before, after = (Picture(np.ascontiguousarray(values[:, number]), grid) for number in (1, 2))
     shift = grid.affine[:3, :3] @ jump(before.values, after.values, last < 0)
     (aligned,) = align(after, {0: (before, homogeneous(np.ones(3), -shift))}, True)
-    everywhere, to_index = (slice(None),) * 3, np.linalg.inv(grid.affine)
+    everywhere, to_index = (slice(None),) * 3, grid.inverse
     psi, earlier = (aligned.carry(side[None], to_index, grid, everywhere) for side in (last, forces[1]))
     psi += _MOMENTUM * max(track.shrinking - (radius - _radius(psi < 0)), 0)
 

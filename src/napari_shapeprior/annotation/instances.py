@@ -177,7 +177,7 @@ def _at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int
         landed = (np.linalg.inv(to_image)[:, :3] @ np.c_[[click, *others], np.ones(1 + len(others))].T).swapaxes(1, 2)
         depths = _depths(dictionary, landed)
         marks = 0.1 * (depths[:, 0] + 0.6).clip(0) + (0.2 - depths[:, 1:]).clip(0).sum(1)
-        return judge.scores(np.linalg.solve(picture.grid.affine, to_image)) - marks
+        return judge.scores(picture.grid.inverse @ to_image) - marks
 
     core = np.argwhere(dictionary.core(1 / 3))
     spots = frame.to_physical(core[np.linspace(0, len(core) - 1, _SPOTS + 2)[1:-1].astype(int)])

@@ -80,16 +80,26 @@ def _gaussian(sigma: float) -> Array:
     return as_float32(taps / taps.sum())
 
 
-def _table(index: Array, weight: Array, size: int) -> tuple[Array, Array]:
-    if index.shape[1] % 2:
-        index, weight = np.c_[index, index[:, :1]], np.c_[weight, np.zeros(len(weight))]
-    return index.clip(0, size - 1).astype(np.uint32), as_float32(weight / weight.sum(1, keepdims=True))
+@kernel
+def _table(first: Array, weight: Array, size: int) -> tuple[Array, Array]:
+    """The indices and weights of an even number of taps, from each row's `first` index and its `weight`s."""
+    rows, taps = weight.shape
+    index, shares = np.empty((rows, taps + taps % 2), np.uint32), np.zeros((rows, taps + taps % 2), np.float32)
+    for row in range(rows):
+        total = 0.0
+        for k in range(taps):
+            total += weight[row, k]
+        for k in range(index.shape[1]):
+            index[row, k] = min(max(first[row] + k % taps, 0), size - 1)
+        for k in range(taps):
+            shares[row, k] = weight[row, k] / total
+    return index, shares
 
 
 @lru_cache(256)
 def _smoothing_table(size: int, sigma: float) -> tuple[Array, Array]:
     taps = _gaussian(sigma)
-    return _table(np.arange(size)[:, None] + np.arange(len(taps)) - len(taps) // 2, np.tile(taps, (size, 1)), size)
+    return _table(np.arange(size) - len(taps) // 2, np.full((size, len(taps)), taps, float), size)
 
 
 @lru_cache(256)
@@ -99,7 +109,7 @@ def _resizing_table(size: int, new_size: int) -> tuple[Array, Array]:
     reach = max(step, 1.0)
     centres = (np.arange(new_size)[:, None] + 0.5) * step - 0.5
     index = np.floor(centres - reach) + 1 + np.arange(math.ceil(2 * reach))
-    return _table(index, np.maximum(1 - np.abs(index - centres) / reach, 0), size)
+    return _table(index[:, 0].astype(int), np.maximum(1 - np.abs(index - centres) / reach, 0), size)
 
 
 def _mix(array: Array, axis: int, index: Array, weight: Array) -> Array:
@@ -148,7 +158,7 @@ def on_lattice(array: Array, coordinates: Iterable[Array]) -> Array:
         cells = along.astype(int)
         low, high, share = cells.min(), min(cells.max() + 2, array.shape[axis]), (along - cells)[:, None]
         region.append(slice(low, high))
-        tables[axis] = _table((cells - low)[:, None] + (0, 1), share * (-1, 1) + (1, 0), high - low)
+        tables[axis] = _table(cells - low, share * (-1.0, 1.0) + (1, 0), int(high - low))
     return _mix_axes(array[:, *region], tables)
 
 

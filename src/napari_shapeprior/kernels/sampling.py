@@ -13,6 +13,7 @@ from .pool import run_rows
 
 _BATCH = 1024
 _ZERO, _HALF = np.float32(0), np.float32(0.5)
+_ON_SLICE = np.float32(1e-5)  # positions this near a slice are read from it alone, which takes half the time
 
 
 @kernel
@@ -41,9 +42,14 @@ def _interpolate(source: Array, positions: Array, count: int, fill: float, clamp
     channels, depth, height, width = source.shape
     dx, dy, dz = np.uint64(width > 1), np.uint64(width * (height > 1)), np.uint64(height * width)
     fz, fy, fx = positions[0], positions[1], positions[2]
+    between = 0
+    for i in range(count if depth > 1 else 0):
+        between += (fz[i] > _ON_SLICE) & (fz[i] < 1 - _ON_SLICE)
+    for i in range(count if depth > 1 and not between else 0):
+        corner[i] += np.uint32(dz) * np.uint32(fz[i] > _HALF)
     for channel in range(channels):
         v, target = source[channel].reshape(-1), out[channel, first:]
-        if depth == 1:
+        if not between:
             for i in range(count):
                 a = np.uint64(corner[i])
                 b, t = a + dy, fx[i]

@@ -7,11 +7,28 @@ from .pool import run_rows
 
 
 @kernel
-def _admm(inverses: Array, linear: Array, tolerance: float, out: Array, start: int, stop: int) -> None:
+def _invert(matrix: Array) -> None:
+    """A positive definite one, in place, by Gauss-Jordan. LAPACK spends most of its time setting up one so small."""
+    for k in range(len(matrix)):
+        pivot, scale = matrix[k], 1 / matrix[k, k]
+        pivot[k] = 1
+        pivot *= scale
+        for i in range(len(matrix)):
+            if i != k:
+                row, factor = matrix[i], matrix[i, k]
+                row[k] = 0
+                for j in range(len(row)):
+                    row[j] -= factor * pivot[j]
+
+
+@kernel
+def _admm(systems: Array, linear: Array, tolerance: float, out: Array, start: int, stop: int) -> None:
+    """The `systems` are overwritten."""
     size = out.shape[1]
     dual, free, pulled = np.empty(size), np.empty(size), np.empty(size)
     for problem in range(start, stop):
-        inverse, w = inverses[problem], out[problem]
+        inverse, w = systems[problem], out[problem]
+        _invert(inverse)
         for i in range(size):
             w[i], dual[i] = 1 / size, 0
         for _ in range(5000):
@@ -46,7 +63,7 @@ def minimise_on_simplex(quadratic: Array, linear: Array, tolerance: float) -> Ar
     """For each problem, the ``w ≥ 0`` with ``Σw = 1`` that minimises ``½ wᵀ quadratic w + linearᵀ w``."""
     count, size = linear.shape
     penalty = 0.3 * (np.trace(quadratic, axis1=1, axis2=2) / size + 0.1 * np.abs(linear).mean(1))[:, None] + 1e-30
-    inverses = np.linalg.inv(quadratic / penalty[..., None] + np.eye(size))
+    systems = np.ascontiguousarray(quadratic / penalty[..., None] + np.eye(size))
     out = np.empty((count, size))
-    run_rows(_admm, count, inverses.size * 30, inverses, np.ascontiguousarray(linear / penalty, float), tolerance, out)
+    run_rows(_admm, count, systems.size * 30, systems, np.ascontiguousarray(linear / penalty, float), tolerance, out)
     return out

@@ -1,7 +1,7 @@
 """Where an array's voxels lie in physical space."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -110,7 +110,7 @@ class Grid:
         """Each column is the unit vector of one array axis."""
         return self.affine[:-1, :-1] / self.spacing
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         return self.to_physical((np.array(self.shape) - 1) / 2)
 
@@ -137,21 +137,26 @@ class Grid:
         """
         return np.where(self.spanned, np.round(self.spacing / self.finest, 5), 1.0)
 
-    @property
+    @cached_property
     def voxel_content(self) -> float:
         """The physical volume of one voxel or, in a plane, its area."""
         steps = self.affine[:-1, :-1][:, self.spanned | (self.ndim == 2)]
         return float(f"{np.sqrt(np.linalg.det(steps.T @ steps)):.12g}")  # without the determinant's rounding noise
 
+    @cached_property
+    def inverse(self) -> Array:
+        """The matrix from physical coordinates to an index."""
+        return np.linalg.inv(self.affine)
+
     def to_physical(self, index: ArrayLike) -> Array:
         return map_points(self.affine, index)
 
     def to_index(self, points: ArrayLike) -> Array:
-        return map_points(np.linalg.inv(self.affine), points)
+        return map_points(self.inverse, points)
 
     def index_map(self, other: "Grid") -> Array:
         """The matrix from this grid's indices to those of `other`."""
-        return np.linalg.solve(other.affine, self.in_unit(other.unit).affine)
+        return other.inverse @ self.in_unit(other.unit).affine
 
     def matches(self, other: "Grid") -> bool:
         """Whether both have the same voxels, to a hundredth of one."""
@@ -176,15 +181,23 @@ class Grid:
         """A matrix that gives physical points in `unit`, as one that gives them in this grid's."""
         return Grid((1,) * self.ndim, matrix, unit).in_unit(self.unit).affine
 
+    def _derived(self, shape: Iterable[int], step: Array) -> Self:
+        """With its axes scaled and shifted by `step`. That leaves the matrix sound, so its checks are skipped."""
+        if min(sizes := tuple(map(int, shape))) < 1:
+            return replace(self, shape=sizes)  # which raises
+        grid = object.__new__(type(self))
+        vars(grid).update(shape=sizes, affine=self.affine @ step, unit=self.unit)
+        return grid
+
     def cropped(self, region: Region) -> Self:
         ranges = [range(size)[side] for size, side in zip(self.shape, region, strict=True)]
         step = homogeneous([r.step for r in ranges], [r.start for r in ranges])
-        return replace(self, shape=tuple(map(len, ranges)), affine=self.affine @ step)
+        return self._derived(map(len, ranges), step)
 
     def resized(self, shape: Sequence[int] | Array) -> Self:
         """The same extent with another number of voxels."""
         step = np.divide(self.shape, shape)
-        return replace(self, shape=tuple(shape), affine=self.affine @ homogeneous(step, (step - 1) / 2))
+        return self._derived(shape, homogeneous(step, (step - 1) / 2))
 
     def coarsened(self, spacing: float, least: int = 4) -> Self:
         """The same extent with voxels no finer than `spacing`, keeping `least` on each axis that has as many."""
@@ -204,9 +217,7 @@ class Grid:
 
     def padded(self, widths: Array) -> Self:
         """With `widths` more voxels at both ends of each axis."""
-        return replace(
-            self, shape=tuple(self.shape + 2 * widths), affine=self.affine @ homogeneous(np.ones(self.ndim), -widths)
-        )
+        return self._derived(self.shape + 2 * widths, homogeneous(np.ones(self.ndim), -widths))
 
     def region_around(self, points: ArrayLike, margin: ArrayLike = 0) -> Region:
         """The voxels within `margin` voxels of the bounding box of physical `points`; it may be empty."""

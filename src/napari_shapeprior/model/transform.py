@@ -88,7 +88,7 @@ class Transform:
             part[:] = (move_positions(undo, index + in_voxels(data[region])) - index).reshape(part.shape)
 
         run_each(fill, blocks_of(grid))
-        matrix = grid.affine @ affine[-ndim - 1 :, -ndim - 1 :] @ np.linalg.inv(grid.affine)
+        matrix = grid.affine @ affine[-ndim - 1 :, -ndim - 1 :] @ grid.inverse
         steps = Deformation(grid, remainder.reshape(3, *grid.shape_3d)), matrix
         return cls(grid, moving, steps + cls.placement(grid, moving).steps)
 

@@ -1,6 +1,7 @@
 """Rigid and affine fitting by Gauss-Newton, on the same weighted system as the deformable solver."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import combinations, product
 
 import numpy as np
@@ -17,6 +18,7 @@ def spanned_axes(grid: Grid) -> Array:
     return np.linalg.qr(grid.direction[:, grid.spanned])[0].T
 
 
+@lru_cache(4)
 def generators(grid: Grid, rigid: bool) -> Array:
     """The physical 4 × 4 generators of the motions within a grid's span, about its centre."""
     axes = spanned_axes(grid)
@@ -50,7 +52,7 @@ def fit_linear(match: Match, matrix: Array, rigid: bool, steps: int) -> Iterator
     """Improve `matrix`, yielding after each step until it settles."""
     grid, residual = match.grid, None
     motions = generators(grid, rigid)
-    in_voxels = (np.linalg.inv(grid.affine) @ motions @ match.blocks.affine)[:, :3].reshape(-1, 12)
+    in_voxels = (grid.inverse @ motions @ match.blocks.affine)[:, :3].reshape(-1, 12)
     corners = np.c_[grid.corners, np.ones(8)].T
     previous = np.zeros(len(motions))
     for _ in range(steps):

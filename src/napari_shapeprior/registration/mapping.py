@@ -33,4 +33,4 @@ class Mapping:
 
     def index_map(self, fixed: Grid, moving: Grid) -> Array:
         """`matrix`, from indices to indices."""
-        return as_float32(np.linalg.solve(moving.affine, self.matrix @ fixed.affine))
+        return as_float32(moving.inverse @ self.matrix @ fixed.affine)

@@ -92,11 +92,11 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
     def best_shift(linear: Array) -> tuple[float, Array]:
         steps = linear @ grid.affine[:3, :3]
         canvas = homogeneous(steps, moving.grid.centre - steps @ middle)
-        turned = warp(turning, np.linalg.solve(moving.grid.affine, canvas), shifts.shape, fill=0)
+        turned = warp(turning, moving.grid.inverse @ canvas, shifts.shape, fill=0)
         detail, edges = shifts.correlations(turned)
         # Inverted contrast counts too, but less.
         score, shift = shifts.best(edges + np.maximum(detail, -0.5 * detail), middle)
-        return score * abs(np.linalg.det(linear)) ** 0.5, canvas @ shift @ np.linalg.inv(grid.affine)
+        return score * abs(np.linalg.det(linear)) ** 0.5, canvas @ shift @ grid.inverse
 
     found = sorted(run_each(best_shift, linear_parts, len(still) * math.prod(shifts.shape)), key=lambda pair: -pair[0])
     return [matrix for score, matrix in found[:count] if score >= 0.75 * found[0][0]]

@@ -18,7 +18,7 @@ from .whereabouts import Whereabouts
 _WINDOWS = 2.0, 4.0  # of the local normalisation of intensities and of edges, in voxels
 _QUIET = 0.015
 _GRAIN_WINDOW, _GRAIN_BLUR, _GRAIN_WEIGHT = 2.5, 0.7, 2.0
-_CANDIDATES = 6
+_CANDIDATES, _WITHIN_REACH = 6, 0.25  # at most; and how far behind the best, as a share of its score
 _POINTS = 400
 _STRETCH, _SHEAR = 0.09, 0.06  # how far a candidate may be from the truth, as deviations
 _PENALTY = 0.012  # for each squared deviation
@@ -83,13 +83,13 @@ def detect(
         score, shift = shifts.best(scores + favour, middle)
         bonus = float(favour[*shift[:3, 3].astype(int)])
         nearby = warp(features, shift @ around.index_map(grid), around.shape, fill=0)
-        return _Candidate(
-            score - bonus, costs[number] - bonus, canvas.affine @ shift @ np.linalg.inv(grid.affine), nearby, around
-        )
+        return _Candidate(score - bonus, costs[number] - bonus, canvas.affine @ shift @ grid.inverse, nearby, around)
 
     candidates = run_each(best_shift, range(len(costs)), len(weights) * shapes.prod(1).mean())
     candidates.sort(key=lambda one: one.cost - one.score)
-    return np.linalg.inv(_refined(candidates[:_CANDIDATES], weights, grid))
+    least = candidates[0].score - candidates[0].cost - _WITHIN_REACH * abs(candidates[0].score)
+    hopeful = [one for one in candidates[:_CANDIDATES] if one.score - one.cost >= least]
+    return np.linalg.inv(_refined(hopeful, weights, grid))
 
 
 def _refined(candidates: list[_Candidate], weights: Array, grid: Grid) -> Array:
@@ -104,7 +104,7 @@ def _refined(candidates: list[_Candidate], weights: Array, grid: Grid) -> Array:
     deviations *= np.outer(grid.spanned, [*grid.spanned, 1])
 
     def refine(candidate: _Candidate) -> tuple[float, Array]:
-        to_index = np.linalg.inv(candidate.grid.affine)
+        to_index = candidate.grid.inverse
 
         def scores(motions: Array) -> Array:
             return np.einsum("fdn,fn->d", sample_posed(candidate.features, to_index @ motions, points), signs)

@@ -151,9 +151,7 @@ def fuse(
     distances = np.empty_like(mix)
     for distance, (_, one, entry) in zip(distances, having, strict=True):
         pose = dictionary.poses[entry]
-        distance[:] = one.carry(
-            dictionary.shapes[entry][None], np.linalg.solve(dictionary.frame.affine, pose), grid, region
-        )
+        distance[:] = one.carry(dictionary.shapes[entry][None], dictionary.frame.inverse @ pose, grid, region)
         distance /= scale_of(pose @ one.mapping.matrix, grid)
     reach = np.float32(2 * grid.spacing[grid.spanned].max())
     vote = (mix * (0.5 - (distances / reach).clip(-0.5, 0.5))).sum(0)

@@ -41,7 +41,7 @@ def sample_band(phi: Array, grid: Grid) -> Band:
     near = np.flatnonzero(np.abs(flat) < max(1.0, grid.voxel.max() / 2))
     if len(near) > _SAMPLES:
         near = near[np.linspace(0, len(near) - 1, _SAMPLES).astype(int)]
-    normals = slopes_at(phi, near, grid).T @ np.linalg.inv(grid.affine[:3, :3])
+    normals = slopes_at(phi, near, grid).T @ grid.inverse[:3, :3]
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     return Band(grid.to_physical(np.transpose(np.unravel_index(near, grid.shape))), normals, flat[near] * grid.finest)
 
@@ -54,7 +54,7 @@ def scale_of(pose: Array, grid: Grid) -> float:
 
 def misfits(band: Band, shapes: Array, frame: Grid, pose: Array, grid: Grid) -> Array:
     """``φ − ψₗ`` at the band, in the image's lengths, for each of `shapes` (m, z, y, x)."""
-    index = map_points(np.linalg.solve(frame.affine, pose), band.points)
+    index = map_points(frame.inverse @ pose, band.points)
     return band.distances - sample(shapes, as_float32(index.T)) / scale_of(pose, grid)
 
 

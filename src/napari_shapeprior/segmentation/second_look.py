@@ -47,9 +47,7 @@ def second_look(
         """What its size and its place cost, in separation."""
         grid, inside = contour.grid, contour.phi < 0
         size = (int(inside.sum()) + 1) * grid.voxel_content
-        typical = warp(
-            dictionary.mean_shape, np.linalg.solve(dictionary.frame.affine, posed.anchor @ grid.affine), grid.shape
-        )[0]
+        typical = warp(dictionary.mean_shape, dictionary.frame.inverse @ posed.anchor @ grid.affine, grid.shape)[0]
         overlap = 2 * (inside & (typical < 0)).sum() * grid.voxel_content / (size + expected)
         return float(_ODD_SIZE * abs(np.log(size / expected)) + _ASTRAY * (1 - overlap) ** 6)
 

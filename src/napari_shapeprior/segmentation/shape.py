@@ -35,7 +35,7 @@ class PosedShapes:
     def on(self, grid: Grid) -> Array:
         """ψ in the grid's finest voxel."""
         mix = self._dictionary.mix(self.weights) * np.float32(1 / (scale_of(self.pose, grid) * grid.finest))
-        return warp(mix, np.linalg.solve(self._dictionary.frame.affine, self.pose @ grid.affine), grid.shape)[0]
+        return warp(mix, self._dictionary.frame.inverse @ self.pose @ grid.affine, grid.shape)[0]
 
     def fit(self, phi: Array, grid: Grid) -> Array:
         """Fit the pose and the weights to `phi`, and return ψ."""

@@ -9,6 +9,7 @@ from .atlas import Atlas
 from .canvas import OVERVIEW_VOXELS, Canvas
 from .dictionary import Dictionary
 from .placement import Placement, surroundings, turned_in_box
+from .pose import halfway
 from .shapes import Shapes
 from .template import Template, turns_of
 
@@ -32,7 +33,7 @@ def find(canvas: Canvas, shapes: Shapes, atlas: Atlas, placement: Placement | No
             start, pose, likeness = turned, other, better
     if start is not None and box is not None:
         # The box and the fit to the mean image err in different ways, so halfway between them is better than either.
-        pose = np.linalg.inv((np.linalg.inv(pose) + np.linalg.inv(start)) / 2)
+        pose = halfway(pose, start)
     return pose, likeness
 
 

@@ -52,6 +52,11 @@ def scale_of(pose: Array, grid: Grid) -> float:
     return float(np.linalg.det(steps.T @ steps) ** (0.5 / steps.shape[1]))
 
 
+def halfway(pose: Array, other: Array) -> Array:
+    """The pose that puts each point of the frame midway between where these two do."""
+    return np.linalg.inv((np.linalg.inv(pose) + np.linalg.inv(other)) / 2)
+
+
 def misfits(band: Band, shapes: Array, frame: Grid, pose: Array, grid: Grid) -> Array:
     """``φ − ψₗ`` at the band, in the image's lengths, for each of `shapes` (m, z, y, x)."""
     index = map_points(frame.inverse @ pose, band.points)

@@ -20,7 +20,7 @@ from ..registration.settings import Settings
 from ..registration.solver import Solver
 from .detection import detect, features_of
 from .dictionary import Dictionary, variety
-from .pose import scale_of
+from .pose import halfway, scale_of
 from .whereabouts import Whereabouts
 
 _VOXELS = {2: 80**2, 3: 36**3}
@@ -33,7 +33,7 @@ _SMALLNESS = 0.12  # the cost of each e-fold shrinking: a smaller filter has mor
 _THICK = 2.5  # times the finest voxel
 _MOST_AVERAGED = 24
 _RIM, _BEYOND_RIM = 0.12, 0.6  # the width of the emphasis, as a share of the size, and its floor
-_REFINING = Settings("affine", search=False, max_steps=8)
+_REFINING = Settings("affine", search=False, max_steps=5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +85,16 @@ class Template:
         orientation, or `widely` at any.
         """
         among = np.arange(len(self.images)) if among is None else among
-        matrix = np.linalg.inv(self._search(image, among, widely, whereabouts) if start is None else start)
+        first = self._search(image, among, widely, whereabouts) if start is None else start
+        matrix = np.linalg.inv(first)
         # The image is brought to the frame's scale, so that both are compared at like resolutions.
         to_frame = np.linalg.inv(homogeneous(matrix[:3, :3]))
         scaled = Picture(image.values, Grid(image.grid.shape, to_frame @ image.grid.affine))
         solver = Solver(mean := self._mean(among), scaled, _REFINING)
         found = deque(solver.run(to_frame @ matrix), 1)[0].mapping.matrix
         pose = np.linalg.solve(found, to_frame)
-        return pose, _likeness(mean, _in_frame(image, pose, self.grid))
+        # The fit follows the surroundings as much as the structures, so the search's pose is as good a guess.
+        return halfway(first, pose) if start is None else pose, _likeness(mean, _in_frame(image, pose, self.grid))
 
     def _search(self, image: Picture, among: Array, widely: bool, whereabouts: Whereabouts | None) -> Array:
         logs, spanned, ndim = np.log(self.sizes[among]), self.grid.spanned, int(self.grid.spanned.sum())

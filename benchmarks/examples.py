@@ -22,6 +22,7 @@ import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
 from napari_shapeprior.segmentation.atlas import propose
 from napari_shapeprior.segmentation.canvas import Canvas
+from napari_shapeprior.segmentation.finding import find
 from napari_shapeprior.segmentation.weights import SPARSITY
 
 sys.path.insert(0, str(Path(__file__).parent / "yardstick"))
@@ -76,7 +77,7 @@ def stages(suite: str) -> None:
     rows = []
     for prior, image, truth in cases(suite):
         found, canvas, everyone = sp.segment(image, prior), Canvas(image), np.arange(len(prior))
-        pose, _ = prior.atlas.template.locate(canvas.overview())
+        pose = find(canvas, prior.shapes, prior.atlas, None)[0]
         scores = []
         for sparsity in None, SPARSITY:
             drafts = propose(
@@ -93,7 +94,7 @@ def stages(suite: str) -> None:
 
 
 def absent(suite: str) -> None:
-    """The share of unrelated suites' images that are flagged."""
+    """The share of images that are flagged: of unrelated suites, and of its own with the structures painted over."""
     prior, own, _ = next(cases(suite))
     flags = []
     for other in UNRELATED[own.grid.ndim] - {suite}:
@@ -105,7 +106,19 @@ def absent(suite: str) -> None:
                 flags.append(sp.segment(sp.Volume(data, image.grid), prior).problem is not None)
             except sp.InputError:
                 flags.append(True)
-    row(suite, np.mean(flags))
+    emptied = [sp.segment(painted_over(image, truth), one).problem is not None for one, image, truth in cases(suite)]
+    row(suite, np.mean(flags), np.mean(emptied))
+
+
+def painted_over(image: sp.Volume, labels: sp.Volume) -> sp.Volume:
+    """With the surroundings mirrored into the structures and a rim around them."""
+    inside = labels.data > 0
+    inside = ndimage.binary_dilation(inside, iterations=max(2, int(0.06 * inside.sum() ** (1 / inside.ndim))))
+    nearest = ndimage.distance_transform_edt(inside, return_distances=False, return_indices=True)
+    mirrored = 2 * nearest - np.indices(inside.shape)
+    return replace(
+        image, data=image.data[*(at.clip(0, size - 1) for at, size in zip(mirrored, inside.shape, strict=True))]
+    )
 
 
 def turned(suite: str) -> None:

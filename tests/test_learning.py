@@ -97,9 +97,15 @@ def test_an_image_without_the_structures_is_flagged(prior, image):
 
 def test_doubt_counts_against_an_image_but_sureness_excuses_none(prior):
     atlas = replace(prior.atlas, likeness=(0.7, 0.5), tunings={1: Tuning(1, 1, 1, None, 0.9), 2: Tuning(1, 1, 1)})
-    assert not atlas.is_strange(0.6, {1: 0.9, 2: 0.1})
-    assert atlas.is_strange(0.6, {1: 0.7})
-    assert atlas.is_strange(0.45, {1: 1.0})
+    assert not atlas.is_strange(0.6, None, {1: 0.9, 2: 0.1})
+    assert atlas.is_strange(0.6, None, {1: 0.7})
+    assert atlas.is_strange(0.45, None, {1: 1.0})
+
+
+def test_the_filter_outweighs_the_likeness(prior):
+    atlas = replace(prior.atlas, likeness=(0.7, 0.5), tunings={1: Tuning(1, 1, 1, None, 0.9)})
+    assert atlas.is_strange(0.7, 0.4, {1: 0.9})
+    assert not atlas.is_strange(0.45, 0.9, {1: 0.9})
 
 
 def test_a_mislabelled_example_is_named_and_one_may_lack_a_structure(examples, prior):

@@ -32,7 +32,12 @@ _SURE = 4.0  # the largest force of the classifier
 _ROUNDS, _UNTUNED_ROUNDS = 4, 8  # with a classifier, the contour starts near its end
 _UNTUNED_LIKENESS = 0.5, 0.2
 _POOR = 0.15, 0.9  # a fall in likeness: as a share of the usual, or of what that lacks
-_DOUBT_WEIGHT = 0.6  # of each doubling of the usual doubt
+_FALL_WEIGHT, _RESPONSE_WEIGHT, _DOUBT_WEIGHT = 0.3, 2.0, 0.5
+
+
+def _doubt(confidence: float, usual: float) -> float:
+    """In doublings of the usual 1 − confidence."""
+    return float(np.log2((1.01 - confidence) / (1.01 - usual)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +54,7 @@ class Tuning:
     confidence: float | None = None
 
     def doubt(self, confidence: float) -> float | None:
-        """In doublings of the usual 1 − confidence, if that is known."""
-        return None if self.confidence is None else float(np.log2((1.01 - confidence) / (1.01 - self.confidence)))
+        return None if self.confidence is None else _doubt(confidence, self.confidence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,15 +93,16 @@ class Atlas:
         usual = self.likeness[0]
         return usual - likeness > min(_POOR[0] * usual, _POOR[1] * (1 - usual))
 
-    def is_strange(self, likeness: float, confidences: dict[int, float]) -> bool:
+    def is_strange(self, likeness: float, response: float | None, confidences: dict[int, float]) -> bool:
         """Whether an image is too unlike the examples. Outlines in more doubt than usual count against it."""
         usual, least = self.likeness
-        strangeness = (usual - likeness) / max(usual - least, 1e-3)
+        fall = (usual - likeness) / max(usual - least, 1e-3)
         pairs = [(confidence, self.tunings[label].confidence) for label, confidence in confidences.items()]
-        if known := [(now, usually) for now, usually in pairs if usually is not None]:
-            doubt, usual_doubt = 1.01 - np.mean(known, 0)
-            strangeness += _DOUBT_WEIGHT * max(np.log2(doubt / usual_doubt), 0)
-        return bool(strangeness > 1)
+        if not (known := [(now, usually) for now, usually in pairs if usually is not None]):
+            return fall > 1
+        if response is not None:
+            fall = _FALL_WEIGHT * fall + _RESPONSE_WEIGHT * (1 - min(response, 1.2))
+        return fall + _DOUBT_WEIGHT * max(_doubt(*np.mean(known, 0)), 0) > 1
 
 
 @dataclass(frozen=True, eq=False)

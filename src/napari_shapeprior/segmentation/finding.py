@@ -1,6 +1,5 @@
 """Where the structures of a prior with images lie in a new one, with or without the user's help."""
 
-import numpy as np
 
 from ..kernels.jit import Array
 from ..model.grid import Grid
@@ -16,11 +15,16 @@ from .template import Template, turns_of
 _BEYOND_CHANCE = 1.15  # among so many more poses, one will match a little better anyway
 
 
-def find(canvas: Canvas, shapes: Shapes, atlas: Atlas, placement: Placement | None) -> tuple[Array, float]:
-    """The pose of all structures together, and how like the examples the image is there."""
+def find(
+    canvas: Canvas, shapes: Shapes, atlas: Atlas, placement: Placement | None
+) -> tuple[Array, float, float | None]:
+    """The pose of all structures together, and how like the examples the image is there.
+
+    The last is the filter's relative response, if the pose was searched for by that filter.
+    """
     whole, template, box = shapes.whole, atlas.template, placement.box if placement else None
     if placement is None:
-        image, start = canvas.overview(), None
+        image, start = canvas.overview().remembering(), None
     else:
         around = surroundings(canvas, whole, placement, 0.5)
         image, start = canvas.picture(around, around.within(OVERVIEW_VOXELS)).remembering(), placement.anchor
@@ -34,7 +38,7 @@ def find(canvas: Canvas, shapes: Shapes, atlas: Atlas, placement: Placement | No
     if start is not None and box is not None:
         # The box and the fit to the mean image err in different ways, so halfway between them is better than either.
         pose = halfway(pose, start)
-    return pose, likeness
+    return pose, likeness, template.relative_response(image, pose) if placement is None else None
 
 
 def best_turn(template: Template, image: Picture, whole: Dictionary, box: Grid) -> tuple[Array, Array]:

@@ -76,7 +76,7 @@ class Run:
                 f"The image has {channels[0]} channels but the examples have {expected[0]}. Use the same kind."
             )
         everyone = np.arange(len(self._prior))
-        pose, self.likeness = find(canvas, shapes, atlas, placement)
+        pose, self.likeness, response = find(canvas, shapes, atlas, placement)
         proposal = propose(canvas, shapes, atlas.template, pose, everyone, atlas.deform, factors.sparsity)
         if not proposal.drafts:
             raise InputError("The structures would lie outside the image. Draw a box where they are.")
@@ -89,7 +89,7 @@ class Run:
             firsts[label] = contour, appearance
             step = self._step(0.6 + 0.2 * len(firsts) / len(proposal.drafts), label, contour, appearance)
             yield step
-        if atlas.is_strange(self.likeness, {label: one.confidence for label, one in self._outlines.items()}):
+        if atlas.is_strange(self.likeness, response, {label: one.confidence for label, one in self._outlines.items()}):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
         for done, (label, first) in enumerate(firsts.items(), 1):
             structure, tuning = shapes.structures[label], atlas.tunings[label]

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -113,19 +113,39 @@ class Template:
         grid = self.grid.coarsened((own / min(fitting, _FILTER_VOXELS[ndim])) ** (1 / ndim), least=2)
         return detect(image, self._filter(among, grid), grid, parts, costs, None if widely else whereabouts)
 
-    def _filter(self, among: Array, grid: Grid) -> Array:
-        """The mean of the examples' features, in which what they do not share cancels."""
+    def _features_of(self, among: Array, grid: Grid) -> Array:
         some = among[:: -(-len(among) // _MOST_AVERAGED)].tolist()
         for number in some:
             if (key := (number, grid.shape)) not in self._features:
                 self._features[key] = _features_on(grid, self.images[number])
-        return np.mean([self._features[number, grid.shape] for number in some], 0) * resize(self.emphasis, grid.shape)
+        return np.array([self._features[number, grid.shape] for number in some])
+
+    def _filter(self, among: Array, grid: Grid) -> Array:
+        """The mean of the examples' features, in which what they do not share cancels."""
+        return self._features_of(among, grid).mean(0) * resize(self.emphasis, grid.shape)
+
+    @cached_property
+    def _filter_grid(self) -> Grid:
+        return self.grid.within(_FILTER_VOXELS[int(self.grid.spanned.sum())])
+
+    @cached_property
+    def _usual_response(self) -> float:
+        """The examples' median response to the filter of the others."""
+        features = self._features_of(np.arange(len(self.images)), self._filter_grid)
+        filters = (features.sum(0) - features) / (len(features) - 1) * resize(self.emphasis, self._filter_grid.shape)
+        return float(np.median((features * filters).reshape(len(features), -1).mean(1)))
 
     def responses(self, image: Picture, poses: Iterable[Array]) -> Array:
         """Of the filter at each pose. It tells poses in one image apart better than their likeness does."""
-        grid = self.grid.within(_FILTER_VOXELS[int(self.grid.spanned.sum())])
+        grid = self._filter_grid
         weights = self._filter(np.arange(len(self.images)), grid)
         return np.array([(_features_on(grid, _in_frame(image, pose, self.grid)) * weights).mean() for pose in poses])
+
+    def relative_response(self, image: Picture, pose: Array) -> float | None:
+        """As a share of the usual, if there are several examples and they have anything in common."""
+        if len(self.images) < 2 or self._usual_response <= 0:
+            return None
+        return float(self.responses(image, [pose])[0] / self._usual_response)
 
     def nearest(self, image: Picture, pose: Array, among: Array, count: int) -> Array:
         """The `count` examples that look most like `image` at `pose`."""

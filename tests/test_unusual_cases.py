@@ -80,3 +80,26 @@ def test_the_only_one_is_found_wherever_it_lies(shift):
     truth = twins(0)[1][0]
     moved = ndimage.shift(truth, shift, order=0)
     assert overlap(sp.segment(noisy(moved, 1), sp.learn([truth], images=[noisy(truth)])).labels.data, moved) > 0.9
+
+
+@pytest.mark.parametrize("images", [True, False])
+def test_one_structure_on_blank_background_does_not_stop_the_rest(images):
+    left, speck, right = (ellipse((100, 260), (r, r), (50, x)) for r, x in ((35, 45), (4, 130), (35, 215)))
+    body = left | right
+    labels = np.uint8(body + 2 * speck)
+    prior = sp.learn([labels] * 3, images=[np.float32(labels > 0)] * 3 if images else None)
+    found = sp.segment(np.float32(body), prior, box=labels)
+    assert overlap(found.labels.data == 1, body) > 0.95
+    assert 2 not in found.labels.data
+
+
+def test_a_second_look_leaves_a_neighbour_alone():
+    def cell(seed):
+        rng = np.random.default_rng(seed)
+        whole, core = (ellipse((90, 90), rng.uniform(0.9, 1.1, 2) * radius) for radius in (26, 20))
+        return noisy(0.12 * whole + core, seed, 0.05), np.uint8(whole) + core
+
+    example, labels = cell(0)
+    prior = sp.learn([labels], images=[example])
+    for image, truth in map(cell, range(1, 5)):
+        assert min(sp.dice(sp.segment(image, prior).labels, truth).values()) > 0.7

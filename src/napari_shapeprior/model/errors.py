@@ -1,10 +1,14 @@
-"""The error that users see."""
+"""The errors that users see."""
 
 import traceback
 
 
 class InputError(ValueError):
     """The input cannot be used. The message names the cause and the remedy."""
+
+
+class BlankError(InputError):
+    """There is nothing to see in an image, or in the part of it that was asked for."""
 
 
 def plain_message(error: BaseException) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..kernels.sampling import sampling_step
-from .errors import InputError
+from .errors import BlankError, InputError
 from .grid import Grid
 from .transform import labels_on
 from .volume import Volume, as_labels
@@ -35,7 +35,7 @@ def intensities(image: Volume, name: str, mask: Array | None = None) -> tuple[Ar
     values = data if known is None else data[:, known]
     if not values.size or (least := float(values.min())) == (most := float(values.max())):
         where = "" if mask is None else " inside its mask"
-        raise InputError(f"The {name} is blank{where}: it has fewer than two values. Choose an image with contrast.")
+        raise BlankError(f"The {name} is blank{where}: it has fewer than two values. Choose an image with contrast.")
 
     some = values.flat[:: sampling_step(values.size, _SAMPLES)].astype(float)
     # Background is often one value that fills most of the image, and says nothing about the range of the rest.

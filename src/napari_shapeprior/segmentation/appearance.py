@@ -11,7 +11,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.products import multiply
 from ..kernels.regions import look_up, tally
 from ..kernels.sampling import sampling_step
-from ..model.errors import InputError
+from ..model.errors import BlankError
 from ..model.grid import Grid
 from ..model.mixture import Mixture
 from .contour import BAND
@@ -52,7 +52,7 @@ def _contrast(values: Array, inside: Array) -> Array:
     some, within = flat[:, ::stride].astype(float), inside.reshape(-1)[::stride]
     known = ~np.isnan(some[0])
     if known.sum() < 4:
-        raise InputError("Nearly all data is missing where the structure is placed. Place it on the image.")
+        raise BlankError("Nearly all data is missing where the structure is placed. Place it on the image.")
     some, within = some[:, known], within[known]
     if len(values) > 1:
         axes = np.linalg.eigh(np.cov(some))[1].T[::-1][:3]

@@ -11,6 +11,7 @@ from ..kernels.filters import smooth
 from ..kernels.jit import Array
 from ..kernels.levelset import redistance
 from ..kernels.pool import run_each
+from ..model.errors import BlankError
 from ..model.grid import Grid
 from .appearance import Appearance
 from .canvas import Canvas
@@ -150,11 +151,14 @@ def whole_draft(proposal: Proposal) -> tuple[Array, Grid]:
     return 0.5 - votes, proposal.grid
 
 
-def evidence_for(canvas: Canvas, shapes: Shapes, proposal: Proposal, label: int, band: float) -> Evidence:
+def evidence_for(canvas: Canvas, shapes: Shapes, proposal: Proposal, label: int, band: float) -> Evidence | None:
+    """None if the structure falls where the image shows nothing."""
     structure, others = shapes.structures[label], [d for other, d in proposal.drafts.items() if other != label]
-    return Evidence.gather(
-        canvas, proposal.drafts[label], others, structure.dictionary, structure.link @ proposal.pose, band
-    )
+    pose = structure.link @ proposal.pose
+    try:
+        return Evidence.gather(canvas, proposal.drafts[label], others, structure.dictionary, pose, band)
+    except BlankError:
+        return None
 
 
 @dataclass(eq=False)
@@ -217,7 +221,8 @@ def settle_all(
     """Yield each structure's id, contour and appearance after each of its rounds."""
     for label in proposal.drafts:
         tuning = atlas.tunings[label]
-        evidence = evidence_for(canvas, shapes, proposal, label, tuning.band)
+        if (evidence := evidence_for(canvas, shapes, proposal, label, tuning.band)) is None:
+            continue
         learned = verdict(evidence, tuning.classifier.logits(evidence.features)) if tuning.classifier else None
         pull = tuning.pull * (factors.shape_weight + factors.sparsity) / (1 + SPARSITY)
         beta = tuning.beta * factors.smoothness

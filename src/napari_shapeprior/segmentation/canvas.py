@@ -10,7 +10,7 @@ from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
-from ..model.errors import InputError
+from ..model.errors import BlankError, InputError
 from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
 from ..model.intensity import intensities
 from ..model.layout import flattened, solver_grid, user_grid
@@ -56,7 +56,7 @@ class Canvas:
         sides = zip(region, self.grid.spanned, strict=True)
         region = tuple(side if spans else slice(0, 1) for side, spans in sides)
         if not self.overlaps(part, margin):
-            raise InputError("The structure would lie outside the image. Place it on the image.")
+            raise BlankError("The structure would lie outside the image. Place it on the image.")
         return self.grid.cropped(region)
 
     def read(self, part: Grid) -> Array:

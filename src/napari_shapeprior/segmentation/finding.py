@@ -1,6 +1,5 @@
 """Where the structures of a prior with images lie in a new one, with or without the user's help."""
 
-
 from ..kernels.jit import Array
 from ..model.grid import Grid
 from ..registration.features import Picture

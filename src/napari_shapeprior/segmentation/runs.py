@@ -1,11 +1,12 @@
 """One segmentation from start to end, for either kind of prior."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from ..kernels.jit import Array
-from ..model.errors import InputError
+from ..model.errors import BlankError, InputError
 from ..model.transform import Transform
 from ..model.volume import Volume
 from .appearance import Appearance
@@ -18,7 +19,7 @@ from .outline import Factors, outline
 from .placement import Placement, bounds
 from .prior import Prior
 from .result import Outline, SegmentationStep
-from .second_look import Look, second_look
+from .second_look import Look, SecondLook
 
 _ALARMING = 1.4  # doublings of the usual doubt
 
@@ -66,7 +67,8 @@ class Run:
             for part, (label, structure) in enumerate(shapes.structures.items(), 1):
                 place = Placement(structure.link @ poses[0])
                 if canvas.overlaps(bounds(structure.dictionary, place, canvas.grid)):
-                    yield from rounds(part, label, structure.dictionary, place, structure.examples)
+                    with suppress(BlankError):
+                        yield from rounds(part, label, structure.dictionary, place, structure.examples)
 
     def from_images(self, atlas: Atlas, placement: Placement | None) -> Iterator[SegmentationStep]:
         canvas, shapes, factors = self._canvas, self._prior.shapes, self._factors
@@ -89,19 +91,27 @@ class Run:
             firsts[label] = contour, appearance
             step = self._step(0.6 + 0.2 * len(firsts) / len(proposal.drafts), label, contour, appearance)
             yield step
+        if not firsts:
+            raise InputError("The image is blank where the structures would lie. Draw a box where they are.")
         if atlas.is_strange(self.likeness, response, {label: one.confidence for label, one in self._outlines.items()}):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
+        yield from self._look_again(atlas, pose, firsts, step)
+
+    def _look_again(
+        self, atlas: Atlas, pose: Array, firsts: dict[int, Look], step: SegmentationStep
+    ) -> Iterator[SegmentationStep]:
+        """The latest `step` is repeated while a second look goes on, so that the run can be cancelled."""
         for done, (label, first) in enumerate(firsts.items(), 1):
-            structure, tuning = shapes.structures[label], atlas.tunings[label]
-            if len(structure.examples) < len(everyone) and not (first[0].phi < 0).any():
+            structure, doubt = self._prior.shapes.structures[label], atlas.tunings[label].doubt(first[0].confidence)
+            if len(structure.examples) < len(self._prior) and not (first[0].phi < 0).any():
                 continue  # it is missing from some examples too
-            posed = Placement(structure.link @ pose)
-            for better in second_look(canvas, structure.dictionary, posed, first, tuning, factors):
+            neighbours = [one.contour for other, one in self._outlines.items() if other != label]
+            again = SecondLook(self._canvas, structure.dictionary, structure.link @ pose, neighbours)
+            for better in again.run(first, doubt, self._factors):
                 step = self._step(0.8 + 0.2 * done / len(firsts), label, *better) if better else step
                 yield step
-            if self._outlines[label].contour is not first[0] and (tuning.doubt(first[0].confidence) or 0) > _ALARMING:
-                name = self._prior.name_of(label)
-                self.problem = self.problem or f"{name} looks unlike the examples, and was found by shape. Check it."
+            if self._outlines[label].contour is not first[0] and (doubt or 0) > _ALARMING and not self.problem:
+                self.problem = f"{self._prior.name_of(label)} looks unlike the examples. Check its outline."
 
     def _leading(self, proposal: Proposal) -> Transform:
         """From the image to the leading example, as it lies once placed on the image."""

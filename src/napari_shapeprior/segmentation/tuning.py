@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Sc
             yield 0.45 * deform + 0.2 * len(trials) / len(trained)
         for done, label in enumerate(shapes.structures, 1):
             if having := [one for one in trials if label in one.proposal.drafts and label in one.example.ids]:
-                tunings[label] = _tune_structure(shapes, label, having)
+                tunings[label] = _tune_structure(shapes, label, having) or tunings[label]
             yield 0.45 * deform + 0.2 + 0.25 * done / len(tunings)
         ways.append((replace(start, deform=deform, tunings=tunings), trials))
     atlas, trials = ways[not _posing_wins(ways[0][1], ways[1][1])]
@@ -121,10 +121,13 @@ def _band(shapes: Shapes, label: int, trials: list[_Trial]) -> float:
     return float(1.2 * np.percentile(depths, 75) + structure.dictionary.frame.finest)
 
 
-def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning:
-    """Also records each trial's Dice."""
+def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning | None:
+    """Also records each trial's Dice. None if no trial shows anything there."""
     band, rng = _band(shapes, label, trials), np.random.default_rng(0)
-    evidences = run_each(lambda trial: evidence_for(trial.canvas, shapes, trial.proposal, label, band), trials)
+    seen = run_each(lambda trial: evidence_for(trial.canvas, shapes, trial.proposal, label, band), trials)
+    trials, evidences = list(compress(trials, seen)), list(filter(None, seen))
+    if not trials:
+        return None
     samples = []
     for trial, evidence in zip(trials, evidences, strict=True):
         some = rng.permutation(len(evidence.near))[: _SAMPLES // len(trials)]

@@ -102,9 +102,10 @@ def test_doubt_counts_against_an_image_but_sureness_excuses_none(prior):
     assert atlas.is_strange(0.45, None, {1: 1.0})
 
 
-def test_the_filter_outweighs_the_likeness(prior):
+def test_the_filter_and_the_likeness_are_weighed_together(prior):
     atlas = replace(prior.atlas, likeness=(0.7, 0.5), tunings={1: Tuning(1, 1, 1, None, 0.9)})
-    assert atlas.is_strange(0.7, 0.4, {1: 0.9})
+    assert atlas.is_strange(0.7, 0.3, {1: 0.9})
+    assert atlas.is_strange(0.25, 1.5, {1: 0.9})
     assert not atlas.is_strange(0.45, 0.9, {1: 0.9})
 
 
@@ -161,6 +162,7 @@ def test_damaged_and_newer_priors_are_refused(prior, tmp_path):
     changes = {
         "newer": {"document": np.frombuffer(newer, "u1")},
         "cannot be read": {"labels_0": np.array([print], object)},
+        "a view is damaged": {"view_0": np.zeros((2, 3))},
     }
     for message, change in changes.items():
         with path.open("wb") as file:

@@ -33,7 +33,7 @@ _SURE = 4.0  # the largest force of the classifier
 _ROUNDS, _UNTUNED_ROUNDS = 4, 8  # with a classifier, the contour starts near its end
 _UNTUNED_LIKENESS = 0.5, 0.2
 _POOR = 0.15, 0.9  # a fall in likeness: as a share of the usual, or of what that lacks
-_FALL_WEIGHT, _RESPONSE_WEIGHT, _DOUBT_WEIGHT = 0.3, 2.0, 0.5
+_FALL_WEIGHT, _RESPONSE_WEIGHT, _DOUBT_WEIGHT = 0.5, 1.7, 0.5
 
 
 def _doubt(confidence: float, usual: float) -> float:
@@ -102,7 +102,7 @@ class Atlas:
         if not (known := [(now, usually) for now, usually in pairs if usually is not None]):
             return fall > 1
         if response is not None:
-            fall = _FALL_WEIGHT * fall + _RESPONSE_WEIGHT * (1 - min(response, 1.2))
+            fall = _FALL_WEIGHT * fall + _RESPONSE_WEIGHT * max(1 - response, 0)
         return fall + _DOUBT_WEIGHT * max(_doubt(*np.mean(known, 0)), 0) > 1
 
 

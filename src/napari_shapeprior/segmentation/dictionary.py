@@ -146,7 +146,7 @@ class Dictionary:
         return (self.shapes < 0).mean((1, 2, 3))
 
     @property
-    def content(self) -> float:
+    def typical_content(self) -> float:
         """The volume, or area, of a typical example in the frame."""
         return max(float(self._shares.mean()) * self.frame.size, 1) * self.frame.voxel_content
 

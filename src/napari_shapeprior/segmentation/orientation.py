@@ -49,8 +49,7 @@ def turned_like(examples: Sequence[Example], ids: set[int], whole: Dictionary, t
             return example
         grid, around = (replace(one, affine=homogeneous(turn.T) @ one.affine) for one in (example.grid, image.grid))
         askew = bool(Rotation.from_matrix(turn).magnitude() > _ASKEW)
-        return Example(
-            example.labels, grid, replace(example.picture, grid=around), askew, None if askew else example.view
-        )
+        view = None if askew else example.view
+        return Example(example.labels, grid, replace(example.picture, grid=around), askew, view)
 
     return run_each(turned, examples, template.grid.size)

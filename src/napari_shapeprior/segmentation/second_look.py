@@ -88,7 +88,8 @@ class SecondLook:
         rim = max(_RIM * dictionary.thickness / scale, 2 * seen.finest)
         separation = seen_by[1].separation(_phi_on(seen, contour), rim / grid.finest)
 
-        size, expected = int(inside.sum()) + 1, dictionary.content / scale ** grid.spanned.sum() / grid.voxel_content
+        size = int(inside.sum()) + 1
+        expected = dictionary.typical_content / scale ** grid.spanned.sum() / grid.voxel_content
         typical = warp(dictionary.mean_shape, dictionary.frame.inverse @ self.pose @ grid.affine, grid.shape)[0]
         overlap = 2 * (inside & (typical < 0)).sum() / (size + expected)
         return separation, separation - _ODD_SIZE * abs(np.log(size / expected)) - _ASTRAY * (1 - overlap) ** 6

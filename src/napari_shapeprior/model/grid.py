@@ -225,6 +225,10 @@ class Grid:
         low, high = np.floor(index.min(0) - margin + 0.51), np.ceil(index.max(0) + margin + 0.49)
         return tuple(map(slice, *np.clip([low, high], 0, self.shape).astype(int).tolist()))
 
+    def meets(self, other: "Grid") -> bool:
+        """Whether any of these voxels lies in the bounding box of `other`."""
+        return not is_empty(self.region_around(other.corners))
+
 
 def is_empty(region: Region) -> bool:
     return any(side.stop <= side.start for side in region)

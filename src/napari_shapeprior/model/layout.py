@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..kernels.jit import Array
+from ..kernels.sampling import warp
 from .errors import InputError
 from .grid import Grid, matrix_in_3d
 
@@ -38,6 +39,12 @@ def flattened(grid: Grid) -> Grid:
 def to_solver(array: Array, grid: Grid) -> Array:
     """Lay out an array that ends in `grid.shape_3d` for `solver_grid`. Only axes of one voxel move."""
     return array.reshape(*array.shape[:-3], *np.take(grid.shape_3d, _order(grid)))
+
+
+def carried(values: Array, source: Grid, target: Grid, fill: float | None = None) -> Array:
+    """`values` (..., z, y, x) on one solver's grid, interpolated on another. `fill` is as for `warp`."""
+    moved = warp(values.reshape(-1, *source.shape), target.index_map(source), target.shape, fill=fill)
+    return moved.reshape(*values.shape[:-3], *target.shape)
 
 
 @lru_cache(16)

@@ -92,6 +92,11 @@ def _first_mixture(centres: Array, counts: Array, components: int) -> Mixture:
     return start.refit(centres, counts, floor=_LEAST_DEVIATION, steps=4)
 
 
+def _total_variation(densities: Array) -> float:
+    """From 0 to 1: how little two densities have in common."""
+    return float(np.abs(densities[0] - densities[1]).sum() / 2)
+
+
 class Appearance:
     """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid."""
 
@@ -139,11 +144,9 @@ class Appearance:
         ) / (nearby + backing)
         density += np.float32(0.1 * np.exp(-locality.sure) / known)
         ratio = np.log(density[1] / density[0])
-        separation = 0.5 * np.abs(overall[0] - overall[1]).sum()
+        strength = 3 * _total_variation(overall) ** _SEPARATION_POWER
         table = np.zeros((known + 1, *self._cells), np.float32)
-        table[:known] = (3 * np.tanh(ratio / locality.sure) * separation**_SEPARATION_POWER).reshape(
-            known, *self._cells
-        )
+        table[:known] = (strength * np.tanh(ratio / locality.sure)).reshape(known, *self._cells)
         return look_up(table, self._codes, phi, band)
 
     def separation(self, phi: Array, width: float) -> float:
@@ -152,8 +155,7 @@ class Appearance:
         counts = tally(self._codes, phi, known + 1, (1, 1, 1), (-width, 0, 0, width)).reshape(2, -1)[:, :known]
         if not counts.any(1).all():
             return 0
-        inside, outside = counts / counts.sum(1, keepdims=True) @ self._nearness.T
-        return float(np.abs(inside - outside).sum() / 2)
+        return _total_variation(counts / counts.sum(1, keepdims=True) @ self._nearness.T)
 
     def unmixed(self, guess: Array, stray: float) -> Array:
         """The force everywhere, from −1 to 1, if the true boundary lies about `stray` voxels from that of `guess`.

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
-from ..kernels.sampling import warp
 from ..model.errors import BlankError, InputError
 from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
 from ..model.intensity import intensities
-from ..model.layout import flattened, solver_grid, user_grid
+from ..model.layout import carried, flattened, solver_grid, user_grid
 from ..model.transform import Deformation, Transform, labels_on
 from ..model.volume import Volume, as_labels
 from ..registration.features import Picture
@@ -74,7 +73,7 @@ class Canvas:
             return Picture(self.read(part), part).resized(coarse or part)
         binned = self._binned(self.grid.region_around(self.clipped(part).corners), steps)
         binned = binned.resized(binned.grid.coarsened(coarse.finest))
-        return Picture(warp(binned.values, coarse.index_map(binned.grid), coarse.shape, fill=np.nan), coarse)
+        return Picture(carried(binned.values, binned.grid, coarse, np.nan), coarse)
 
     def _binned(self, region: Region, steps: Array) -> Picture:
         """Means over blocks of `steps` voxels. Slabs are read one at a time, so the whole is never in memory."""

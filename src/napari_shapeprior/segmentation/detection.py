@@ -10,6 +10,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
+from ..model.layout import carried
 from ..registration.features import Picture
 from ..registration.search import Shifts, reaches
 from .pose_search import best_motion, sample_posed
@@ -72,7 +73,7 @@ def detect(
         steps, shape = strides[number], shapes[number]
         canvas = Grid(tuple(shape), homogeneous(steps, image.grid.centre - steps @ (shape - 1) / 2))
         source = image.resized(image.grid.coarsened(canvas.finest))
-        grey = warp(source.grey[None], canvas.index_map(source.grid), canvas.shape, fill=np.nan)[0]
+        grey = carried(source.grey, source.grid, canvas, np.nan)
         features, shifts = features_of(grey, canvas), Shifts(weights, grid, shape)
         scores, middle = shifts.correlations(features, summed=True), (shape - 1) / 2
         favour = np.zeros(shifts.shape, np.float32)

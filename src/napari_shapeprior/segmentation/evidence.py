@@ -10,8 +10,9 @@ from ..kernels.contrast import blur, edge_strength
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import CLEARANCE, redistance
-from ..kernels.sampling import move_positions, sample, sampling_step, warp
-from ..model.grid import Grid, bounding_region, homogeneous, is_empty
+from ..kernels.sampling import move_positions, sample, sampling_step
+from ..model.grid import Grid, bounding_region, homogeneous
+from ..model.layout import carried
 from .appearance import Appearance
 from .canvas import Canvas
 from .dictionary import Dictionary
@@ -45,7 +46,8 @@ class Evidence:
         values, grid = _surroundings(canvas, draft, reach)
         width = reach / grid.finest
         unit = max(1.0, width / _UNITS_IN_BAND)
-        psi, vote = _carried(draft, draft.psi, grid) / np.float32(grid.finest), _carried(draft, draft.vote, grid)
+        psi, vote = carried(np.array([draft.psi, draft.vote]), draft.grid, grid)
+        psi /= np.float32(grid.finest)
         rival, taken = _neighbours(others, grid)
         near = np.flatnonzero((np.abs(psi) < width) & ~np.isnan(values[0]))
         appearance = Appearance(values, grid, psi, dictionary.thickness / scale / grid.finest)
@@ -90,17 +92,13 @@ def _surroundings(canvas: Canvas, draft: Draft, reach: float) -> tuple[Array, Gr
     return values, inner.padded(padding)
 
 
-def _carried(draft: Draft, values: Array, grid: Grid, fill: float | None = None) -> Array:
-    return warp(values[None], grid.index_map(draft.grid), grid.shape, fill=fill)[0]
-
-
 def _neighbours(others: Sequence[Draft], grid: Grid) -> tuple[Array, Array]:
     """The least ψ of the other structures, and the sum of their votes."""
     least, votes = np.full(grid.shape, np.inf, np.float32), np.zeros(grid.shape, np.float32)
     for other in others:
-        if not is_empty(grid.region_around(other.grid.corners)):
-            np.minimum(least, _carried(other, other.psi, grid, np.inf), out=least)
-            votes += _carried(other, other.vote, grid, 0)
+        if grid.meets(other.grid):
+            np.minimum(least, carried(other.psi, other.grid, grid, np.inf), out=least)
+            votes += carried(other.vote, other.grid, grid, 0)
     return least, votes
 
 

@@ -13,6 +13,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, Region, homogeneous, is_empty, map_points
+from ..model.layout import carried
 from ..registration.features import Feature, Picture
 from ..registration.mapping import Mapping
 from ..registration.schedule import SOFT
@@ -145,7 +146,7 @@ def fuse(
         return None
     region = grid.region_around(np.concatenate(corners), margins(grid.cropped(region), 0.15, grid.spanned))
     part = grid.cropped(region)
-    mix = warp(weights[[row for row, _, _ in having]], part.index_map(grid.resized(weights.shape[1:])), part.shape)
+    mix = carried(weights[[row for row, _, _ in having]], grid.resized(weights.shape[1:]), part)
     mix += np.float32(1e-4)
     mix /= mix.sum(0)
     distances = np.empty_like(mix)

@@ -14,7 +14,7 @@ from .finding import best_turn
 from .placement import turned_in_box
 from .template import Template
 
-_ALIKE, _UNRELATED = 0.62, 0.33  # a likeness that needs no second look, and one that some turn reaches by chance
+_ALIKE, _UNRELATED = 0.62, 0.33  # a likeness that needs no turn, and one that some turn reaches by chance
 _LEAST_GAIN, _LEAST_RATIO = 0.08, 1.4  # of a turn: in likeness, and in its product with the filter's response
 _ASKEW = np.radians(40)
 

@@ -9,8 +9,8 @@ from ..kernels.contrast import blur
 from ..kernels.filters import resize
 from ..kernels.jit import Array
 from ..kernels.levelset import CLEARANCE, redistance
-from ..kernels.sampling import warp
 from ..model.grid import Grid
+from ..model.layout import carried
 from .appearance import CLOSE, Appearance
 from .canvas import Canvas
 from .contour import BAND, Contour, evolve
@@ -95,7 +95,7 @@ def outline(
     else:
         mask, on = placement.start
         small = on.coarsened(previous.finest, least=2)
-        share = warp(resize(mask, small.shape)[None], previous.index_map(small), previous.shape, fill=0)[0]
+        share = carried(resize(mask, small.shape), small, previous, 0)
         phi = signed_distance(share, previous)
 
     rounds = round(_ROUNDS / np.clip(factors.shape_weight, 1 / 3, 1))  # a freer contour has farther to go

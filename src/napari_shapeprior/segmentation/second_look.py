@@ -8,7 +8,8 @@ import numpy as np
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.errors import BlankError
-from ..model.grid import Grid, bounding_region
+from ..model.grid import bounding_region
+from ..model.layout import carried
 from .appearance import Appearance
 from .canvas import Canvas
 from .contour import Contour
@@ -47,10 +48,10 @@ class SecondLook:
         conventions that no image shows, so a tuned outline is only questioned if its `doubt` is unusual.
         """
         old, best = first[0], 0.0
-        if doubt is None:
-            if len(self.neighbours) >= _MOST_UNTUNED:
-                return
-        elif doubt < _DOUBTFUL or self._judge(old, first)[1] > _CREDIBLE:
+        if len(self.neighbours) >= _MOST_UNTUNED if doubt is None else doubt < _DOUBTFUL:
+            return
+        old_oddness = self._oddness(old)
+        if doubt is not None and self._separation(old, first) - old_oddness > _CREDIBLE:
             return
         for placement, cost in self._starts(old):
             try:
@@ -61,8 +62,9 @@ class SecondLook:
                 continue
             if self._trespasses(contour):
                 continue
-            separation, merit = self._judge(contour, look)
-            gain = merit - cost - self._judge(old, look)[1]
+            separation = self._separation(contour, look)
+            merit = separation - self._oddness(contour)
+            gain = merit - cost - (self._separation(old, look) - old_oddness)
             if gain > best and separation > (_VISIBLE if doubt is None else _FAINT):
                 best = gain
                 yield look
@@ -77,24 +79,21 @@ class SecondLook:
         yield Placement(self.pose), _AFRESH
 
     def _trespasses(self, contour: Contour) -> bool:
-        inside = contour.phi < 0
-        taken = sum(int((inside & (_phi_on(contour.grid, other) < 0)).sum()) for other in self.neighbours)
-        return bool(taken > _MOST_TAKEN * inside.sum())
+        grid, inside = contour.grid, contour.phi < 0
+        others = (carried(other.phi, other.grid, grid, np.inf) for other in self.neighbours if grid.meets(other.grid))
+        return bool(sum((phi[inside] < 0).sum() for phi in others) > _MOST_TAKEN * inside.sum())
 
-    def _judge(self, contour: Contour, seen_by: Look) -> tuple[float, float]:
-        """How well it separates the intensities; and its merit, which is less if its size or its place is odd."""
-        dictionary, grid, seen = self.dictionary, contour.grid, seen_by[0].grid
-        scale, inside = scale_of(self.pose, grid), contour.phi < 0
-        rim = max(_RIM * dictionary.thickness / scale, 2 * seen.finest)
-        separation = seen_by[1].separation(_phi_on(seen, contour), rim / grid.finest)
+    def _separation(self, contour: Contour, seen_by: Look) -> float:
+        """How well it parts the intensities. Its merit is this, less its oddness."""
+        grid, seen = contour.grid, seen_by[0].grid
+        rim = max(_RIM * self.dictionary.thickness / scale_of(self.pose, grid), 2 * seen.finest)
+        return seen_by[1].separation(carried(contour.phi, grid, seen, np.inf), rim / grid.finest)
 
+    def _oddness(self, contour: Contour) -> float:
+        """The cost of its size and its place."""
+        dictionary, grid, inside = self.dictionary, contour.grid, contour.phi < 0
         size = int(inside.sum()) + 1
-        expected = dictionary.typical_content / scale ** grid.spanned.sum() / grid.voxel_content
+        expected = dictionary.typical_content / scale_of(self.pose, grid) ** grid.spanned.sum() / grid.voxel_content
         typical = warp(dictionary.mean_shape, dictionary.frame.inverse @ self.pose @ grid.affine, grid.shape)[0]
         overlap = 2 * (inside & (typical < 0)).sum() / (size + expected)
-        return separation, separation - _ODD_SIZE * abs(np.log(size / expected)) - _ASTRAY * (1 - overlap) ** 6
-
-
-def _phi_on(grid: Grid, contour: Contour) -> Array:
-    """Still in the finest voxel of its own grid."""
-    return warp(contour.phi[None], grid.index_map(contour.grid), grid.shape, fill=np.inf)[0]
+        return float(_ODD_SIZE * abs(np.log(size / expected)) + _ASTRAY * (1 - overlap) ** 6)

@@ -13,6 +13,7 @@ from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
+from ..model.layout import carried
 from ..model.scores import correlation
 from ..registration.features import Picture
 from ..registration.search import rotations, turns_about
@@ -56,7 +57,7 @@ class Template:
         grid = frame.padded(widths).within(_VOXELS[int(frame.spanned.sum())])
         images = [_in_frame(picture, pose, grid) for picture, pose in zip(pictures, whole.poses, strict=True)]
         sizes = np.array([1 / scale_of(pose, frame) for pose in whole.poses])
-        depth = warp(whole.mean_shape, grid.index_map(frame), grid.shape)[0] / np.float32(_RIM * whole.size)
+        depth = carried(whole.mean_shape[0], frame, grid) / np.float32(_RIM * whole.size)
         return cls(np.array(images), grid, sizes, _BEYOND_RIM + np.exp(-0.5 * depth**2))
 
     def _mean(self, among: Array) -> Picture:

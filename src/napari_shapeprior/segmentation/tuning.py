@@ -9,8 +9,8 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
-from ..kernels.sampling import warp
 from ..model.grid import Grid, map_points
+from ..model.layout import carried
 from ..model.volume import Volume
 from .atlas import Atlas, Proposal, Tuning, evidence_for, propose, settle, settle_all, verdict
 from .canvas import Canvas
@@ -47,8 +47,7 @@ class _Trial:
         return float(np.mean([self.dice.get(label, 0) for label in self.example.ids]))
 
     def truth(self, label: int, grid: Grid) -> Array:
-        mask = self.example.labels == label
-        return warp(mask[None], grid.index_map(self.example.grid), grid.shape, fill=0)[0] > 0.5
+        return carried(self.example.labels == label, self.example.grid, grid, 0) > 0.5
 
     def score(self, label: int, contour: Contour) -> float:
         grid, found = contour.grid, contour.phi < 0

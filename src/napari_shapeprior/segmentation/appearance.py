@@ -104,7 +104,7 @@ class Appearance:
         self, values: Array, grid: Grid, phi: Array, thickness: float, locality: Locality = BROAD, stacked: bool = False
     ) -> None:
         """A `stacked` grid holds frames one above the other, which share their local mixtures."""
-        self._locality, cells = locality, locality.cells
+        self.grid, self._locality, cells = grid, locality, locality.cells
         features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
         self._codes, self._centres = _quantise(features)
         # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.

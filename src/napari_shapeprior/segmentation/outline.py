@@ -11,20 +11,24 @@ from ..kernels.jit import Array
 from ..kernels.levelset import CLEARANCE, redistance
 from ..model.grid import Grid
 from ..model.layout import carried
+from ..registration.features import Picture
 from .appearance import CLOSE, Appearance
 from .canvas import Canvas
-from .contour import BAND, Contour, evolve
+from .contour import BAND, Contour, DataTerm, evolve
 from .dictionary import Dictionary
 from .distance import signed_distance
 from .placement import Placement, surroundings
+from .pose import sample_band
 from .pose_search import search_pose
 from .shape import PosedShapes
+from .wall import Wall
 from .weights import SPARSITY
 
 _MARGIN = 0.15  # of the structure's size, on each side of where it is placed
 _MOST_VOXELS = 1_500_000
 _ROUNDS = 8  # at most, at each level
 _COARSEST_THICKNESS = 14.0  # voxels
+_WALL_VOXELS = 2.5  # across a wall; more add nothing
 _PULL = 0.165
 _LEAST_SPREAD = 0.36  # voxels
 _SPREAD_POWER = 1.65
@@ -48,28 +52,72 @@ class Factors:
 
 @dataclass(eq=False)
 class _Wary:
-    """The appearance with an even inward force, as a share of the image's mean force on the contour.
+    """A data term with an even inward force, as a share of the image's mean force on the contour.
 
     It is `caution`, and more or less where the volume is off its expected `content`.
     """
 
-    appearance: Appearance
+    data: DataTerm
     grid: Grid
     caution: float
     content: tuple[float, float] | None
 
     @property
     def edges(self) -> Array:
-        return self.appearance.edges
+        return self.data.edges
 
     def speed(self, phi: Array) -> Array:
-        force, share = self.appearance.speed(phi), self.caution
+        force, share = self.data.speed(phi), self.caution
         if self.content is not None:
             excess = np.log(max(int(np.count_nonzero(phi < 0)), 1) * self.grid.voxel_content) - self.content[0]
             share += np.clip(_SWELLING * excess / self.content[1], -_MOST_SWELLING, _MOST_SWELLING)
         if (near := force[np.abs(phi) < 2]).size:
             np.add(force, np.float32(share) * np.abs(near).mean(), out=force, where=np.abs(phi) < BAND)
         return force
+
+
+@dataclass(eq=False)
+class _Descent:
+    """The level set as it goes from grid to grid, with strengths that suit the examples' size and variety on each."""
+
+    shapes: PosedShapes
+    factors: Factors
+    placement: Placement
+    phi: Array
+    grid: Grid
+
+    @property
+    def thickness(self) -> float:
+        return self.shapes.thickness / self.grid.finest
+
+    @property
+    def spread(self) -> float:
+        return self.shapes.spread / self.grid.finest
+
+    def move_to(self, grid: Grid, outwards: float = 0) -> None:
+        """Onto a grid with the same extent, and `outwards` by a physical length."""
+        phi = resize(self.phi, grid.shape) * np.float32(self.grid.finest / grid.finest)
+        self.phi, self.grid = redistance(phi - np.float32(outwards / grid.finest), grid.voxel, 4), grid
+
+    def leap(self, appearance: Appearance) -> None:
+        """Away from the first guess's mistakes, which the local mixtures would learn and then keep."""
+        force = appearance.unmixed(self.phi, np.dot(_STRAY, (self.spread, self.thickness)))
+        force = blur(force, _LEAP_BLUR * self.thickness / self.grid.voxel)
+        self.phi = redistance(self.phi + np.float32(_LEAP * self.spread) * force, self.grid.voxel, 12)
+
+    def run(self, data: DataTerm) -> Iterator[tuple[float, Contour]]:
+        """Yield the share of the rounds that is done, and the contour."""
+        factors, spread = self.factors, self.spread
+        # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.
+        caution = _CAUTION * min(1, max(spread - 0.5, 0) / 1.5)
+        data = _Wary(data, self.grid, caution, self.placement.content if factors.shape_weight else None)
+        # The more the examples vary, the farther the image may pull the contour from their mix.
+        pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
+        beta = factors.smoothness * min(_BETA * (self.thickness / 6) ** _BETA_POWER, _MOST_BETA)
+        rounds = round(_ROUNDS / np.clip(factors.shape_weight, 1 / 3, 1))  # a freer contour has farther to go
+        for number, contour in enumerate(evolve(self.phi, self.grid, data, self.shapes, beta, pull, rounds), 1):
+            self.phi = contour.phi
+            yield number / rounds, contour
 
 
 def outline(
@@ -86,35 +134,29 @@ def outline(
     for grid in reversed(grids[:-1]):
         images.insert(0, images[0].resized(grid))
 
-    previous = grids[0]
-    if placement.start is None:
-        if not placement.searched:
-            grey = blur(images[0].grey, 0.5 / previous.voxel, least=0.5)
-            shapes.pose = search_pose(grey, previous, dictionary, placement.anchor)
-        phi = shapes.on(previous)
-    else:
-        mask, on = placement.start
-        small = on.coarsened(previous.finest, least=2)
-        share = carried(resize(mask, small.shape), small, previous, 0)
-        phi = signed_distance(share, previous)
-
-    rounds = round(_ROUNDS / np.clip(factors.shape_weight, 1 / 3, 1))  # a freer contour has farther to go
-    for level, (grid, image) in enumerate(zip(grids, images, strict=True)):
-        phi = redistance(resize(phi, grid.shape) * np.float32(previous.finest / grid.finest), grid.voxel, 4)
-        thickness, spread = shapes.thickness / grid.finest, shapes.spread / grid.finest
-        # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.
-        caution = _CAUTION * min(1, max(spread - 0.5, 0) / 1.5)
-        appearance = Appearance(image.values, grid, phi, thickness, CLOSE)
-        data = _Wary(appearance, grid, caution, placement.content if factors.shape_weight else None)
+    descent = _Descent(shapes, factors, placement, _first_guess(images[0], dictionary, shapes, placement), grids[0])
+    for level, image in enumerate(images):
+        descent.move_to(image.grid)
+        appearance = Appearance(image.values, image.grid, descent.phi, descent.thickness, CLOSE)
         if level == 0:
-            # The local mixtures would learn the first guess's mistakes, and then keep them.
-            force = blur(
-                appearance.unmixed(phi, np.dot(_STRAY, (spread, thickness))), _LEAP_BLUR * thickness / grid.voxel
-            )
-            phi = redistance(phi + np.float32(_LEAP * spread) * force, grid.voxel, 12)
-        # The more the examples vary, the farther the image may pull the contour from their mix.
-        pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
-        beta = factors.smoothness * min(_BETA * (thickness / 6) ** _BETA_POWER, _MOST_BETA)
-        for number, contour in enumerate(evolve(phi, grid, data, shapes, beta, pull, rounds), 1):
-            yield (level + number / rounds) / len(grids), contour, shapes.pose, appearance
-        phi, previous = contour.phi, grid
+            descent.leap(appearance)
+        for done, contour in descent.run(appearance):
+            yield (level + done) / (len(images) + 1), contour, shapes.pose, appearance
+        if level == 0 and (wall := Wall.along(sample_band(descent.phi, image.grid), images[-1], shapes.thickness)):
+            fine = next((one for one in images if wall.width >= _WALL_VOXELS * one.grid.finest), images[-1])
+            descent.move_to(fine.grid, wall.offset)
+            for done, contour in descent.run(wall.force(fine, descent.phi)):
+                yield (1 + done * len(images)) / (len(images) + 1), contour, shapes.pose, appearance
+            return
+
+
+def _first_guess(image: Picture, dictionary: Dictionary, shapes: PosedShapes, placement: Placement) -> Array:
+    """φ of the user's mask, or of the mean shape. That is first given the best pose nearby."""
+    grid = image.grid
+    if placement.start is not None:
+        mask, on = placement.start
+        small = on.coarsened(grid.finest, least=2)
+        return signed_distance(carried(resize(mask, small.shape), small, grid, 0), grid)
+    if not placement.searched:
+        shapes.pose = search_pose(blur(image.grey, 0.5 / grid.voxel, least=0.5), grid, dictionary, placement.anchor)
+    return shapes.on(grid)

@@ -51,23 +51,22 @@ class SecondLook:
         if len(self.neighbours) >= _MOST_UNTUNED if doubt is None else doubt < _DOUBTFUL:
             return
         old_oddness = self._oddness(old)
-        if doubt is not None and self._separation(old, first) - old_oddness > _CREDIBLE:
+        if doubt is not None and self._separation(old, first[1]) - old_oddness > _CREDIBLE:
             return
         for placement, cost in self._starts(old):
             try:
-                for _, contour, _, appearance in outline(self.canvas, self.dictionary, placement, factors):
-                    look = contour, appearance
+                for _, contour, _, appearance in outline(self.canvas, self.dictionary, placement, factors):  # noqa: B007
                     yield None
             except BlankError:
                 continue
             if self._trespasses(contour):
                 continue
-            separation = self._separation(contour, look)
+            separation = self._separation(contour, appearance)
             merit = separation - self._oddness(contour)
-            gain = merit - cost - (self._separation(old, look) - old_oddness)
+            gain = merit - cost - (self._separation(old, appearance) - old_oddness)
             if gain > best and separation > (_VISIBLE if doubt is None else _FAINT):
                 best = gain
-                yield look
+                yield contour, appearance
             if merit > _PLAIN:
                 return
 
@@ -83,11 +82,11 @@ class SecondLook:
         others = (carried(other.phi, other.grid, grid, np.inf) for other in self.neighbours if grid.meets(other.grid))
         return bool(sum((phi[inside] < 0).sum() for phi in others) > _MOST_TAKEN * inside.sum())
 
-    def _separation(self, contour: Contour, seen_by: Look) -> float:
+    def _separation(self, contour: Contour, seen_by: Appearance) -> float:
         """How well it parts the intensities. Its merit is this, less its oddness."""
-        grid, seen = contour.grid, seen_by[0].grid
+        grid, seen = contour.grid, seen_by.grid
         rim = max(_RIM * self.dictionary.thickness / scale_of(self.pose, grid), 2 * seen.finest)
-        return seen_by[1].separation(carried(contour.phi, grid, seen, np.inf), rim / grid.finest)
+        return seen_by.separation(carried(contour.phi, grid, seen, np.inf), rim / grid.finest)
 
     def _oddness(self, contour: Contour) -> float:
         """The cost of its size and its place."""

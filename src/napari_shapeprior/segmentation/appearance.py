@@ -18,6 +18,8 @@ from .contour import BAND
 
 _BINS = (48,), (24, 8), (20, 6, 3)  # for one, two and three principal components
 _COMPONENTS = 2, 4  # inside and outside
+_BINS_WITH_TEXTURE = 18, 6
+_CLEAR = 0.7  # a separation by intensity alone that needs no texture
 _KNEE = 7.0  # where compression sets in, in the structure's own deviations
 _LEAST_DEVIATION = 0.056  # as a share of the range
 _REACH = 4.0  # how far out the surroundings count, in thicknesses
@@ -39,10 +41,11 @@ class Locality:
     narrow: float  # the deviation of the local components
     gap: float  # voxels outside the boundary that teach neither side, at most
     sure: float  # the log ratio at which the force levels off
+    texture: float = 0  # the weight of roughness beside a grey image's intensity
 
 
 BROAD = Locality(9, 1.3, 0.13, 0.043, 0.6, 4.5)  # saved classifiers were trained on this
-CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7)  # for a contour that a shape prior holds
+CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7, 0.25)  # for a contour that a shape prior holds
 
 
 def _contrast(values: Array, inside: Array) -> Array:
@@ -66,11 +69,18 @@ def _contrast(values: Array, inside: Array) -> Array:
     return np.arcsinh(out, out=out)
 
 
-def _quantise(features: Array) -> tuple[Array, Array]:
+def _with_texture(grey: Array, strength: Array, grid: Grid, weight: float) -> Array:
+    """An intensity and its roughness, which tells a tissue from a blend of two others that is as bright."""
+    both = np.array([grey, np.sqrt(blur(strength, 1 / grid.voxel))])
+    spreads = np.nanstd(both.reshape(2, -1)[:, :: sampling_step(grey.size, 4000)], 1)
+    both[1] *= weight * spreads[0] / (spreads[1] + 1e-6)
+    return both
+
+
+def _quantise(features: Array, bins: tuple[int, ...]) -> tuple[Array, Array]:
     """A code for each voxel, and each code's features (dimensions, codes), scaled alike. Missing data has the last."""
     flat = features.reshape(len(features), -1)
     low, high = np.nanpercentile(flat[:, :: sampling_step(flat.shape[1], 4000)], (0.2, 99.8), axis=1)
-    bins = _BINS[len(features) - 1]
     spans = np.maximum(high - low, 1e-6)
     index = np.zeros(flat.shape[1], np.float32)
     for values, start, span, count in zip(flat, low, spans, bins, strict=True):
@@ -106,20 +116,28 @@ class Appearance:
         """A `stacked` grid holds frames one above the other, which share their local mixtures."""
         self.grid, self._locality, cells = grid, locality, locality.cells
         features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
-        self._codes, self._centres = _quantise(features)
+        strength = edge_strength(features, grid.voxel)
+        self._encode(features, _BINS[len(features) - 1])
+        # Roughness also marks the boundary itself, which holds a contour back. So it only serves where it is needed.
+        if locality.texture and len(features) == 1 and self.separation(phi, max(thickness, 2)) < _CLEAR:
+            self._encode(_with_texture(features[0], strength, grid, locality.texture), _BINS_WITH_TEXTURE)
         # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.
         gap = min(locality.gap, thickness / 12)
         self._depths = -1.5 - thickness, -0.2, max(gap, 0.2), 1.5 + _REACH * thickness
         extent = grid.voxel * grid.shape
         self._cells = tuple(np.maximum(np.rint(cells * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
         self._cells = (1, cells, cells) if stacked else self._cells
-        nearness = np.exp(-0.5 * ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0) / locality.narrow**2)
-        self._nearness = as_float32(nearness / nearness.sum(0))
         self.mixtures: list[Mixture] = []
-        strength = np.nan_to_num(edge_strength(features, grid.voxel), copy=False)
+        strength = np.nan_to_num(strength, copy=False)
         near = strength[np.abs(phi) < 2]
         typical = _EDGE_SCALE * (near.mean() if near.size else strength.mean()) + 1e-6
         self.edges = as_float32(_LEAST_G + (1 - _LEAST_G) / (1 + (strength / np.float32(typical)) ** 2))
+
+    def _encode(self, features: Array, bins: tuple[int, ...]) -> None:
+        self._codes, self._centres = _quantise(features, bins)
+        squares = ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0)
+        nearness = np.exp(-0.5 * squares / self._locality.narrow**2)
+        self._nearness = as_float32(nearness / nearness.sum(0))
 
     def speed(self, phi: Array, band: float = BAND) -> Array:
         """Refit both mixtures by EM, and return ``log p_out − log p_in`` within `band` of the contour."""

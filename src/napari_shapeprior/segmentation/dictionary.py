@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..kernels.contrast import blur
 from ..kernels.filters import resize
 from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
@@ -23,6 +24,7 @@ _TIE = 0.05  # of each example's pose to its bounding box
 _TYPICAL_SPREAD = 0.04  # of the structure's size
 _OUTLINE_POINTS = 1200
 _MOST_LEFT_OUT = 12
+_LEEWAY_BLUR, _LEEWAY_RANGE = 0.3, (0.4, 2.5)  # in thicknesses; and as factors
 
 
 def variety(values: Array, typical: ArrayLike) -> Array:
@@ -162,6 +164,17 @@ class Dictionary:
     def mean_shape(self) -> Array:
         """ψ₀, as (1, z, y, x)."""
         return self.mix(np.full(len(self.shapes), 1 / len(self.shapes)))
+
+    @cached_property
+    def leeway(self) -> Array:
+        """How much the examples differ about each place, as (1, z, y, x). It is 1 on average along the boundary."""
+        near = np.abs(self.mean_shape[0]) < self.frame.finest
+        deviations = blur(self.shapes.std(0), _LEEWAY_BLUR * self.thickness / self.frame.spacing)
+        if not near.any() or not (usual := deviations[near].mean()):
+            return np.ones_like(self.mean_shape)
+        # A few examples agree here and there by chance, so an even leeway counts as two more.
+        count = len(self.shapes) - 1
+        return ((count * deviations / usual + 2) / (count + 2)).clip(*_LEEWAY_RANGE)[None]
 
     def core(self, share: float) -> Array:
         """Where the mean shape is at least that `share` of its greatest depth. It is never empty."""

@@ -54,13 +54,15 @@ class Factors:
 class _Wary:
     """A data term with an even inward force, as a share of the image's mean force on the contour.
 
-    It is `caution`, and more or less where the volume is off its expected `content`.
+    It is `caution`, and more or less where the volume is off its expected `content`. The sum counts for more where the
+    examples leave more `leeway`.
     """
 
     data: DataTerm
     grid: Grid
     caution: float
     content: tuple[float, float] | None
+    leeway: Array
 
     @property
     def edges(self) -> Array:
@@ -73,7 +75,7 @@ class _Wary:
             share += np.clip(_SWELLING * excess / self.content[1], -_MOST_SWELLING, _MOST_SWELLING)
         if (near := force[np.abs(phi) < 2]).size:
             np.add(force, np.float32(share) * np.abs(near).mean(), out=force, where=np.abs(phi) < BAND)
-        return force
+        return np.multiply(force, self.leeway, out=force)
 
 
 @dataclass(eq=False)
@@ -110,7 +112,8 @@ class _Descent:
         factors, spread = self.factors, self.spread
         # Neighbours can look like the structure, so a contour that may roam leaks more often than it stops short.
         caution = _CAUTION * min(1, max(spread - 0.5, 0) / 1.5)
-        data = _Wary(data, self.grid, caution, self.placement.content if factors.shape_weight else None)
+        content = self.placement.content if factors.shape_weight else None
+        data = _Wary(data, self.grid, caution, content, self.shapes.leeway_on(self.grid))
         # The more the examples vary, the farther the image may pull the contour from their mix.
         pull = (factors.shape_weight + factors.sparsity) * _PULL / ((_LEAST_SPREAD + spread) / 2) ** _SPREAD_POWER
         beta = factors.smoothness * min(_BETA * (self.thickness / 6) ** _BETA_POWER, _MOST_BETA)

@@ -35,7 +35,13 @@ class PosedShapes:
     def on(self, grid: Grid) -> Array:
         """ψ in the grid's finest voxel."""
         mix = self._dictionary.mix(self.weights) * np.float32(1 / (scale_of(self.pose, grid) * grid.finest))
-        return warp(mix, self._dictionary.frame.inverse @ self.pose @ grid.affine, grid.shape)[0]
+        return self._posed(mix, grid)
+
+    def leeway_on(self, grid: Grid) -> Array:
+        return self._posed(self._dictionary.leeway, grid)
+
+    def _posed(self, in_frame: Array, grid: Grid) -> Array:
+        return warp(in_frame, self._dictionary.frame.inverse @ self.pose @ grid.affine, grid.shape)[0]
 
     def fit(self, phi: Array, grid: Grid) -> Array:
         """Fit the pose and the weights to `phi`, and return ψ."""

@@ -14,6 +14,7 @@ import napari
 import numpy as np
 from inputs import structure, textured_pair
 from qtpy.QtCore import QCoreApplication, QEventLoop, Qt, QTimer
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
 
 import napari_shapeprior as sp
 from napari_shapeprior.plugin.shelf import shelf
@@ -39,27 +40,37 @@ def pause(milliseconds: int) -> None:
 def watch(widget: Any, start: Callable[[], None] | None = None) -> Watched:
     """From the click until the run has ended. A stall is a gap between two ticks of a 5 ms timer.
 
-    A frame counts at the tick after it was drawn, by when it has been painted.
+    A frame counts when the canvas has painted it, and so does the end of the run.
     """
-    ticks, drawn, loop = [], [], QEventLoop()
+    ticks, painted, unpainted, loop = [], [], [], QEventLoop()
+    canvas = widget.window().findChild(QOpenGLWidget)
 
     def tick() -> None:
         ticks.append(time.perf_counter())
-        if not widget.runner.running:
+        if not widget.runner.running and not unpainted:
             loop.quit()
 
-    def count(frame: Any) -> None:
-        drawn.extend([len(ticks)] * bool(frame.live))
+    def note(frame: Any) -> None:
+        if frame.live:
+            unpainted.append(frame)
 
-    widget.runner.advanced.connect(count)
+    def count() -> None:
+        if unpainted:
+            painted.append(time.perf_counter())
+            unpainted.clear()
+
+    links = [(widget.runner.advanced, note), (widget.runner.succeeded, note), (canvas.frameSwapped, count)]
+    for signal, slot in links:
+        signal.connect(slot)
     timer = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer, timeout=tick)
     timer.start()
     ticks.append(time.perf_counter())
     (start or widget.run_button.click)()
     loop.exec()
     timer.stop()
-    widget.runner.advanced.disconnect(count)
-    return Watched(ticks[-1] - ticks[0], ticks[(drawn or [-1])[0]] - ticks[0], len(drawn), np.diff(ticks).max())
+    for signal, slot in links:
+        signal.disconnect(slot)
+    return Watched(ticks[-1] - ticks[0], (painted or ticks[-1:])[0] - ticks[0], len(painted), np.diff(ticks).max())
 
 
 def napari_alone(viewer: Any) -> None:

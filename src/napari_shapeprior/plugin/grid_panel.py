@@ -1,12 +1,16 @@
 """A panel whose frames may carry a deformation, which it draws as a grid in the displayed plane."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from ..model.transform import Transform
 from .grid_lines import displayed_plane, grid_lines
 from .layers import Source
 from .live import Picture
 from .panel import Frame, Panel
+
+
+def _bends(transform: Transform | None) -> TypeGuard[Transform]:
+    return transform is not None and transform.matrix is None
 
 
 class GridPanel(Panel):
@@ -25,17 +29,24 @@ class GridPanel(Panel):
         ]
 
     def draw(self, frame: Frame) -> None:
+        # The grid comes last, to lie on top, and its layer is added in a turn of its own.
+        others_ready = super().has_layers_for(frame)
         super().draw(frame)
-        if self.has_layers_for(frame):  # the grid comes last, to lie on top
+        if others_ready:
             self._transform = frame.transform
             self._show_grid()
+
+    def has_layers_for(self, frame: Frame) -> bool:
+        return super().has_layers_for(frame) and (
+            not _bends(frame.transform) or self.live.in_use("grid") or frame.transform is self._transform
+        )
 
     def clear(self) -> None:
         self._transform = None
         super().clear()
 
     def _show_grid(self, _: Any = None) -> None:
-        if self._transform is None or self._beneath is None or self._transform.matrix is not None:
+        if not _bends(self._transform) or self._beneath is None:
             return
         layer, source = self._beneath
         shape = source.volume.grid.shape

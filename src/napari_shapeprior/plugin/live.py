@@ -75,9 +75,12 @@ class LiveLayers(QObject):
         layer = self._layers[role][0] if role in self._layers else None
         return layer if layer is not None and layer in self._viewer.layers else None
 
+    def in_use(self, role: str) -> bool:
+        return role in self._layers and role not in self._retired
+
     def show(self, role: str, picture: Picture) -> None:
         layer = self._layer(role)
-        if role in self._layers and role not in self._retired:
+        if self.in_use(role):
             if layer is not None:  # one that the user deletes stays away for the rest of the run
                 self._update(role, picture)
             return
@@ -109,7 +112,7 @@ class LiveLayers(QObject):
 
     def must_add(self, role: str, picture: Picture) -> bool:
         """Whether showing it takes a new layer, which holds the window up for some hundredths of a second."""
-        if role in self._layers and role not in self._retired:
+        if self.in_use(role):
             return False
         return self._layer(role) is None or not picture.fits_layer_of(self._layers[role][1])
 
@@ -127,7 +130,7 @@ class LiveLayers(QObject):
 
     def retire(self, *roles: str, tidy: bool = True) -> None:
         """Hide these layers, or all. Unless they are shown again first, `tidy` removes them."""
-        for role in [role for role in roles or self._layers if role in self._layers and role not in self._retired]:
+        for role in [role for role in roles or self._layers if self.in_use(role)]:
             layer = self._layer(role)
             self._retired[role] = 1 if layer is None else layer.opacity
             if layer is not None:

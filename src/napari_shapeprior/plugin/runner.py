@@ -6,16 +6,19 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
+from qtpy.QtWidgets import QWidget
 
 from ..model.errors import plain_message
 
 _POLL_MILLISECONDS = 15
 _FRAME_SECONDS = 0.075, 0.6  # the least and the most between frames
 _SHARE = 0.12  # of the time, for drawing
+_LONG_SECONDS = 0.03  # to hand over one item
 
 
 @dataclass(eq=False)
@@ -49,6 +52,15 @@ def _wait_for_workers() -> None:
         pool.waitForDone()
 
 
+def _paint_later(window: QWidget) -> None:
+    """Qt would paint before it next looks at keys and clicks, which would then wait for both."""
+    window.setUpdatesEnabled(False)
+    timer = QTimer(window)  # it must outlive a dock that is closed meanwhile
+    timer.timeout.connect(partial(window.setUpdatesEnabled, True))
+    timer.timeout.connect(timer.deleteLater)
+    timer.start(1)
+
+
 class Runner(QObject):
     """Emits `advanced` with items as they come, then `succeeded` with the last one, or `failed` with a message."""
 
@@ -56,14 +68,14 @@ class Runner(QObject):
     succeeded = Signal(object)
     failed = Signal(str)
 
-    def __init__(self, parent: QObject, is_drawn: Callable[[Any], bool] = lambda _: True) -> None:
+    def __init__(self, parent: QWidget, is_drawn: Callable[[Any], bool] = lambda _: True) -> None:
         """An item is emitted again and again until it `is_drawn`, or a newer one comes."""
         super().__init__(parent)
-        self._is_drawn, self._next_frame = is_drawn, 0.0
+        self._panel, self._is_drawn, self._next_frame = parent, is_drawn, 0.0
         self._drawing_since: float | None = None
         self._run: _Run | None = None
         self._timer = QTimer(self)
-        self._timer.timeout.connect(self._drain)
+        self._timer.timeout.connect(self._poll)
 
     @property
     def running(self) -> bool:
@@ -84,10 +96,14 @@ class Runner(QObject):
         self._run = None
         self._timer.stop()
 
-    def _drain(self) -> None:
-        run = self._run
-        if run is None:
-            return
+    def _poll(self) -> None:
+        window, began = self._panel.window(), time.perf_counter()
+        if self._run is not None and window is not None and window.updatesEnabled():
+            self._drain(self._run)
+            if time.perf_counter() - began > _LONG_SECONDS:
+                _paint_later(window)
+
+    def _drain(self, run: _Run) -> None:
         if self._drawing_since is not None:
             # By now the frame has been painted too. Both hold up the solver, so costly frames come less often.
             cost, (least, most) = time.perf_counter() - self._drawing_since - _POLL_MILLISECONDS / 1000, _FRAME_SECONDS

@@ -33,6 +33,7 @@ def _overlay(
     def render(part: Grid) -> Array:
         return on(part).data.clip(*limits)
 
+    on(source.volume.grid.cropped((slice(0, 1),) * source.volume.grid.ndim))  # fills its caches here, in the worker
     look |= {"contrast_limits": limits, "interpolation2d": "linear"}
     return Picture("image", name, OnDemand(source.volume.grid, np.float32, render), source.placement | look)
 

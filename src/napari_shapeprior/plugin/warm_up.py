@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
+from vispy.visuals.line.dash_atlas import DashAtlas
+
 from ..registration.api import register
 from ..samples import occluded_structure
 from ..segmentation.api import segment
@@ -12,7 +14,9 @@ from ..segmentation.prior import learn
 
 
 def _run_both_jobs() -> None:
-    import_module("pandas")  # or napari would, in the window's thread, when the first grid is drawn
+    # Or napari would do these in the window's thread, for the first Vectors or Labels layer.
+    import_module("pandas")
+    DashAtlas()
     sample = occluded_structure(examples=2)
     # The thread pool refuses work once the user has quit.
     with suppress(RuntimeError):

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import napari_shapeprior as sp
@@ -88,3 +89,24 @@ def case(seed, shape=(110, 130), degrees=4):
 
 def worst(found, truth):
     return min(sp.dice(found.labels, truth).values())
+
+
+def packed_cells(seed, radius, wall=1.0, body=0.0, shape=(200, 200)):
+    """Cells that share thin walls, and their ids. The cell with id 1 is in the middle."""
+    rng = np.random.default_rng(seed)
+    centres = [np.divide(shape, 2)]
+    for point in rng.uniform(0, shape, (600, 2)):
+        if np.linalg.norm(centres - point, axis=1).min() > 1.7 * radius:
+            centres.append(point)
+    distances, nearest = KDTree(centres).query(np.moveaxis(np.indices(shape), 0, -1), 2)
+    image = body + wall * np.exp(-((np.diff(distances)[..., 0] / 4) ** 2))
+    return (image + rng.normal(0, 0.08, shape)).astype("f4"), nearest[..., 0] + 1
+
+
+def broken_ring(radii, seed=0):
+    """A thin bright wall with two gaps in it, between like surroundings; and what lies within the wall's middle."""
+    shape = tuple(3 * radius for radius in radii)
+    inside, (y, x) = ellipse(shape, radii), np.indices(shape) - np.divide(shape, 2)[:, None, None]
+    distance = ndimage.distance_transform_edt(inside) + ndimage.distance_transform_edt(~inside) - 0.5
+    wall = np.exp(-((distance / 2) ** 2)) * (np.abs(y) > 0.25 * np.abs(x))
+    return noisy(wall, seed, 0.15), inside

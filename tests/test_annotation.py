@@ -59,6 +59,24 @@ def test_one_click_finds_a_clear_object_of_any_size(radius):
     assert overlap(sp.outline(noisy(truth), include=[100, 100]).labels, truth) > 0.95
 
 
+def test_a_click_far_from_any_edge_of_a_flat_object():
+    truth = ellipse((400, 400), (120, 140))
+    assert overlap(sp.outline(np.uint8(truth), include=[200, 200]).labels, truth) > 0.98
+
+
+@pytest.mark.parametrize("kind", ["box", "lasso", "include"])
+def test_an_object_cut_by_the_edge_in_oblong_pixels(kind):
+    truth = ellipse((60, 160), (18, 36), (6, 70))
+    image = sp.Volume.from_array(noisy(truth), spacing=(2, 1))
+    assert overlap(sp.outline(image, **{kind: prompts(truth)[kind]}).labels, truth) > 0.96
+
+
+def test_a_scribble_marks_the_faint_object_and_not_the_body_around_it():
+    body, truth = ellipse((220, 220), (90, 80)), ellipse((220, 220), (12, 20), (90, 130))
+    image = noisy(body + 0.2 * truth, noise=0.03)
+    assert overlap(sp.outline(image, include=prompts(truth)["include"]).labels, truth) > 0.93
+
+
 @pytest.mark.parametrize("where", [np.s_[5], np.s_[5, 3:9], np.s_[5, 6, 7], np.s_[:]])
 def test_thin_and_full_labels_reopen_as_they_are(where):
     labels = np.zeros((12, 14, 16), "u1")

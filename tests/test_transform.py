@@ -6,6 +6,7 @@ from scipy import ndimage
 
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
+from napari_shapeprior.model.layout import carried
 
 
 @pytest.fixture(params=[2, 3])
@@ -80,6 +81,15 @@ def test_an_image_larger_than_memory_is_carried_chunk_by_chunk():
     assert (carried[2000:2010, 2000:2010, 2000:2010].compute() == 7).all()
     with pytest.raises(sp.InputError, match="coarser level"):
         sp.register(huge, huge)
+
+
+def test_values_are_carried_between_grids_that_meet():
+    grid = sp.Grid.regular((1, 20, 30))
+    left, right = grid.cropped(np.s_[:, :, :10]), grid.cropped(np.s_[:, :, 10:])
+    values = np.random.default_rng(0).random((2, *grid.shape), "f4")
+    np.testing.assert_allclose(carried(values, grid, right), values[..., 10:], atol=1e-6)
+    assert np.isnan(carried(values[0, ..., :10], left, right, np.nan)).all()
+    assert (grid.meets(left), left.meets(grid), left.meets(right)) == (True, True, False)
 
 
 def test_units_are_converted():

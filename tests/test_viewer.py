@@ -1,6 +1,7 @@
 """The widgets in a real viewer."""
 
 import threading
+import time
 
 import dask.array as da
 import numpy as np
@@ -130,6 +131,38 @@ def test_registration_streams_while_the_window_responds(viewer, qtbot, gate):
     expected = sp.register(viewer.layers["fixed"].data, viewer.layers["moving"].data)
     np.testing.assert_array_equal(viewer.layers["moving registered"].data, expected.warped.data)
     assert widget.status.text() == expected.verdict
+
+
+@pytest.mark.parametrize("close", [False, True])
+def test_a_slow_frame_is_painted_after_a_turn_of_the_event_loop(viewer, qtbot, gate, close):
+    viewer.open_sample(PLUGIN, "pair")
+    widget, held = dock(viewer, REGISTER), []
+    window = widget.window()
+
+    def next_turn():
+        held.append(not window.updatesEnabled())
+        if close:
+            viewer.window.remove_dock_widget(widget)
+
+    def slowly(_):
+        widget.runner.advanced.disconnect(slowly)
+        time.sleep(0.05)
+        QTimer.singleShot(0, next_turn)
+
+    widget.runner.advanced.connect(slowly)
+    widget.run_button.click()
+    qtbot.waitUntil(lambda: bool(held), timeout=120_000)
+    assert held == [True]
+    qtbot.waitUntil(window.updatesEnabled)
+
+
+def test_no_two_live_layers_are_added_in_one_turn(viewer, qtbot, gate):
+    viewer.open_sample(PLUGIN, "pair")
+    widget, counts = dock(viewer, REGISTER), [len(viewer.layers)]
+    widget.runner.advanced.connect(lambda _: counts.append(len(viewer.layers)))
+    widget.run_button.click()
+    qtbot.waitUntil(lambda: "deformation grid" in names(viewer), timeout=120_000)
+    assert np.diff(counts).max() == 1
 
 
 def test_stop_does_not_wait_for_the_worker(viewer, qtbot, gate, run):

@@ -6,31 +6,34 @@ from dataclasses import replace
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
-from scipy import ndimage
 
 from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array, as_float32
-from ..kernels.levelset import CLEARANCE, redistance
+from ..kernels.levelset import redistance
 from ..model.errors import InputError
 from ..model.grid import Grid
 from ..model.memory import check_memory
 from ..model.volume import Volume, as_volume
 from ..registration.features import Picture
 from ..segmentation.api import finish
-from ..segmentation.appearance import Appearance
+from ..segmentation.appearance import CLOSE, Appearance
 from ..segmentation.canvas import Canvas
-from ..segmentation.contour import FixedShape, evolve
-from ..segmentation.distance import margins, signed_distance
+from ..segmentation.contour import DataTerm, FixedShape, evolve
+from ..segmentation.distance import signed_distance
 from ..segmentation.marks import marked_voxels
+from ..segmentation.pose import sample_band
 from ..segmentation.result import Outline, Segmentation, SegmentationStep
+from ..segmentation.wall import Wall
 from .carrying import iter_carry
-from .editing import pasted, reopen
-from .guesses import LARGE, Guesser
+from .editing import reopen
+from .guesses import Guess, around_scribble, in_box, in_lasso
+from .patches import LARGE, pieces
 
-_GUESS_VOXELS = {2: 110**2, 3: 40**3}
+_GUESSES = {"box": in_box, "lasso": in_lasso, "include": around_scribble}
 _MOST_VOXELS = 1_500_000
-_HOLD = 1.5  # of the first guess, beside the image's force
-_PULL, _BETA = 0.05, 3.0
+_HOLD = 1.2  # of the first guess, beside the image's force
+_CLEAR, _GAIN = 0.85, 0.05  # the separation that relabelling must reach, and what it must add
+_PULL, _BETA = 0.5, 2.5
 _ROUNDS = 4
 
 
@@ -113,75 +116,44 @@ def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iter
     yield replace(shown, outlines=found.outlines)
 
 
-def _window(canvas: Canvas, drawn: Grid, margin: Array) -> tuple[Picture, Picture]:
-    """The image around `drawn`, as it is and coarse enough to guess on."""
-    around = canvas.clipped(drawn, margin)
-    picture = canvas.picture(around.padded(CLEARANCE * around.spanned))
-    return picture, picture.resized(picture.grid.within(_GUESS_VOXELS[int(around.spanned.sum())]))
+def _relabelled(picture: Picture, guess: Guess, first: Array, thickness: float) -> Array:
+    """φ of all that looks like the guess, if intensity alone tells that from its surroundings; or else `first`.
 
-
-def _share(mask: Array, drawn: Grid, fine: Grid, coarse: Grid) -> Array:
-    return resize(pasted(mask, drawn, fine), coarse.shape)
-
-
-def _guess(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> tuple[Picture, Picture, Array, Array]:
-    """The two windows, a first mask on the coarse one, and where on it the object may be."""
-    spanned = canvas.grid.spanned
-    if kind != "include":
-        fine, coarse = _window(canvas, drawn, margins(drawn, 0.25, spanned))
-        bound = _share(mask | (kind == "box"), drawn, fine.grid, coarse.grid)
-        bound = bound >= bound.max() / 2
-        if kind == "lasso":
-            depth = signed_distance(bound, coarse.grid)
-            return fine, coarse, depth < max(-0.08 * bound.sum() ** (1 / spanned.sum()), depth.min() / 2), bound
-        index = drawn.to_index(coarse.grid.to_physical(np.argwhere(bound)))
-        radii, oval = ((2 * (index + 0.5) / drawn.shape - 1) ** 2).sum(1), bound.copy()
-        oval[bound] = radii <= max(0.9, radii.min())
-        return fine, coarse, Guesser(coarse).in_box(bound, oval), bound
-
-    # A scribble says little about the size, so the view widens until a patch lies well within it.
-    reach, guesses = 1.5 * (drawn.spacing * drawn.shape)[spanned].max() + 24 * canvas.grid.finest, []
-    for factor in 1, 3, 9:
-        fine, coarse = _window(canvas, drawn, np.ceil(factor * reach / drawn.spacing) * spanned)
-        seeds, known = _share(mask, drawn, fine.grid, coarse.grid) > 0, ~np.isnan(coarse.values[0])
-        frame = known & ~ndimage.binary_erosion(known, axes=tuple(np.flatnonzero(spanned).tolist()))
-        if (best := (guesser := Guesser(coarse)).around(seeds, frame)) is not None:
-            guesses.append((best[0], fine, coarse, best[1] | seeds, known))
-            if best[0] > guesser.chance and 30 < best[1].sum() < 0.15 * known.sum():
-                break
-    if not guesses:
-        raise InputError("No object stands out there. Draw a box or a lasso around it.")
-    return max(guesses, key=lambda guess: guess[0])[1:]
+    The contour moves too slowly to fill a long arm or to leave a deep bay.
+    """
+    grid, phi = guess.grid, first
+    appearance, rim = Appearance(picture.values, grid, phi, thickness / 2), max(thickness / 2, 2)
+    beyond = (signed_distance(guess.bound, grid) / (0.15 * thickness) + 0.5).clip(0)
+    held = _HOLD * (phi / thickness).clip(-1, 1) + 2 * beyond
+    for _ in range(3):
+        force = smooth(appearance.speed(phi, np.inf), max(0.06 * thickness, 0.5) / grid.voxel)
+        if (inside := pieces(force + held < 0, guess.mask, LARGE)).any():
+            phi = signed_distance(inside, grid)
+    return phi if appearance.separation(phi, rim) > max(_CLEAR, appearance.separation(first, rim) + _GAIN) else first
 
 
 def _rounds(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iterator[SegmentationStep]:
-    fine, picture, start, bound = _guess(canvas, kind, mask, drawn)
-    grid, guesser = picture.grid, Guesser(picture)
-    phi = signed_distance(start, grid)
-    thickness = max(-float(phi.min()), 1.5)
-    appearance = Appearance(picture.values, grid, phi, thickness / 2)
-
-    # The contour moves slowly, so the whole region is first relabelled a few times.
-    held = _HOLD * (phi / thickness).clip(-1, 1) + 2 * (signed_distance(bound, grid) / (0.15 * thickness) + 0.5).clip(0)
-    for _ in range(3):
-        force = smooth(appearance.speed(phi, np.inf), max(0.12 * thickness, 0.5) / grid.voxel)
-        if (inside := guesser.pieces(force + held < 0, start, LARGE)) is not None:
-            phi = signed_distance(inside, grid)
-
-    energy, pictures = 0.0, [picture]
-    if (finest := fine.grid.within(_MOST_VOXELS)).size > 1.5 * grid.size:
-        pictures.append(fine.resized(finest))
+    guess = _GUESSES[kind](canvas, mask, drawn)
+    fine, grid = canvas.picture(guess.view, guess.view.within(_MOST_VOXELS)), guess.grid
+    pictures = [fine.resized(grid), fine] if fine.grid.size > 1.5 * grid.size else [fine.resized(grid)]
+    phi, energy = signed_distance(guess.mask, grid), 0.0
+    thickness = max(-float(phi.min()), 1.5) * grid.finest
+    if wall := Wall.along(sample_band(phi, grid), fine, thickness):
+        phi = phi - np.float32(wall.offset / grid.finest)
+    else:
+        phi = _relabelled(pictures[0], guess, phi, thickness / grid.finest)
     for level, picture in enumerate(pictures):
         if level:
-            zoom = grid.finest / picture.grid.finest
-            grid = picture.grid
+            zoom, grid = grid.finest / picture.grid.finest, picture.grid
             phi = redistance(as_float32(resize(phi, grid.shape) * zoom), grid.voxel, 4)
-            appearance = Appearance(picture.values, grid, phi, thickness * zoom / 2)
-        for number, contour in enumerate(evolve(phi, grid, appearance, FixedShape(phi), _BETA, _PULL, _ROUNDS), 1):
-            energy, outlines = (
-                energy - contour.gain,
-                {1: Outline(contour, canvas, contour.weights, *appearance.mixtures)},
-            )
+        data: DataTerm
+        data = appearance = Appearance(picture.values, grid, phi, thickness / grid.finest / 2, CLOSE)
+        if wall:
+            appearance.speed(phi)  # fits the mixtures that the result reports
+            data = wall.force(picture, phi)
+        for number, contour in enumerate(evolve(phi, grid, data, FixedShape(phi), _BETA, _PULL, _ROUNDS), 1):
+            energy -= contour.gain
+            outlines = {1: Outline(contour, canvas, contour.weights, *appearance.mixtures)}
             progress = (level + number / _ROUNDS) / len(pictures)
             yield SegmentationStep(progress, energy, outlines, None, np.dtype(np.uint8), {}, None)
         phi = contour.phi

@@ -6,8 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
@@ -52,13 +51,21 @@ def _wait_for_workers() -> None:
         pool.waitForDone()
 
 
-def _paint_later(window: QWidget) -> None:
-    """Qt would paint before it next looks at keys and clicks, which would then wait for both."""
-    window.setUpdatesEnabled(False)
-    timer = QTimer(window)  # it must outlive a dock that is closed meanwhile
-    timer.timeout.connect(partial(window.setUpdatesEnabled, True))
-    timer.timeout.connect(timer.deleteLater)
-    timer.start(1)
+class _PaintLater(QTimer):
+    """Qt would paint before it next looks at keys and clicks, which would then wait for both.
+
+    This belongs to the window, so that it outlives a dock that is closed meanwhile, and keeps neither alive.
+    """
+
+    def __init__(self, window: QWidget) -> None:
+        super().__init__(window)
+        window.setUpdatesEnabled(False)
+        self.start(1)
+
+    def timerEvent(self, _: object) -> None:
+        cast(QWidget, self.parent()).setUpdatesEnabled(True)
+        self.stop()
+        self.deleteLater()
 
 
 class Runner(QObject):
@@ -101,7 +108,7 @@ class Runner(QObject):
         if self._run is not None and window is not None and window.updatesEnabled():
             self._drain(self._run)
             if time.perf_counter() - began > _LONG_SECONDS:
-                _paint_later(window)
+                _PaintLater(window)
 
     def _drain(self, run: _Run) -> None:
         if self._drawing_since is not None:

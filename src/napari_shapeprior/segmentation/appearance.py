@@ -18,7 +18,7 @@ from .contour import BAND
 
 _BINS = (48,), (24, 8), (20, 6, 3)  # for one, two and three principal components
 _COMPONENTS = 2, 4  # inside and outside
-_BINS_WITH_TEXTURE = 18, 6
+_BINS_WITH_TEXTURE, _ROUGHNESS = (18, 6), 0.25  # and its weight beside a grey image's intensity
 _CLEAR = 0.7  # a separation by intensity alone that needs no texture
 _KNEE = 7.0  # where compression sets in, in the structure's own deviations
 _LEAST_DEVIATION = 0.056  # as a share of the range
@@ -41,11 +41,10 @@ class Locality:
     narrow: float  # the deviation of the local components
     gap: float  # voxels outside the boundary that teach neither side, at most
     sure: float  # the log ratio at which the force levels off
-    texture: float = 0  # the weight of roughness beside a grey image's intensity
 
 
 BROAD = Locality(9, 1.3, 0.13, 0.043, 0.6, 4.5)  # saved classifiers were trained on this
-CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7, 0.25)  # for a contour that a shape prior holds
+CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7)  # for a contour that a shape prior holds
 
 
 def _contrast(values: Array, inside: Array) -> Array:
@@ -67,14 +66,6 @@ def _contrast(values: Array, inside: Array) -> Array:
     out = values - as_float32(centre).reshape(-1, 1, 1, 1)
     out *= np.float32(1 / knee)
     return np.arcsinh(out, out=out)
-
-
-def _with_texture(grey: Array, strength: Array, grid: Grid, weight: float) -> Array:
-    """An intensity and its roughness, which tells a tissue from a blend of two others that is as bright."""
-    both = np.array([grey, np.sqrt(blur(strength, 1 / grid.voxel))])
-    spreads = np.nanstd(both.reshape(2, -1)[:, :: sampling_step(grey.size, 4000)], 1)
-    both[1] *= weight * spreads[0] / (spreads[1] + 1e-6)
-    return both
 
 
 def _quantise(features: Array, bins: tuple[int, ...]) -> tuple[Array, Array]:
@@ -115,20 +106,16 @@ class Appearance:
     ) -> None:
         """A `stacked` grid holds frames one above the other, which share their local mixtures."""
         self.grid, self._locality, cells = grid, locality, locality.cells
-        features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
-        strength = edge_strength(features, grid.voxel)
+        self._features = features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
+        self._strength = edge_strength(features, grid.voxel)
         self._encode(features, _BINS[len(features) - 1])
-        # Roughness also marks the boundary itself, which holds a contour back. So it only serves where it is needed.
-        if locality.texture and len(features) == 1 and self.separation(phi, max(thickness, 2)) < _CLEAR:
-            self._encode(_with_texture(features[0], strength, grid, locality.texture), _BINS_WITH_TEXTURE)
         # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.
         gap = min(locality.gap, thickness / 12)
         self._depths = -1.5 - thickness, -0.2, max(gap, 0.2), 1.5 + _REACH * thickness
         extent = grid.voxel * grid.shape
         self._cells = tuple(np.maximum(np.rint(cells * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
         self._cells = (1, cells, cells) if stacked else self._cells
-        self.mixtures: list[Mixture] = []
-        strength = np.nan_to_num(strength, copy=False)
+        strength = np.nan_to_num(self._strength)
         near = strength[np.abs(phi) < 2]
         typical = _EDGE_SCALE * (near.mean() if near.size else strength.mean()) + 1e-6
         self.edges = as_float32(_LEAST_G + (1 - _LEAST_G) / (1 + (strength / np.float32(typical)) ** 2))
@@ -138,6 +125,18 @@ class Appearance:
         squares = ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0)
         nearness = np.exp(-0.5 * squares / self._locality.narrow**2)
         self._nearness = as_float32(nearness / nearness.sum(0))
+        self.mixtures: list[Mixture] = []
+
+    def needs_texture(self, phi: Array, width: float) -> bool:
+        """Whether the image is grey, and its levels within `width` of a contour do not tell the two sides apart."""
+        return len(self._features) == 1 and self.separation(phi, max(width, 2)) < _CLEAR
+
+    def add_texture(self) -> None:
+        """Roughness tells a tissue from a blend of two others that is as bright."""
+        both = np.array([self._features[0], np.sqrt(blur(self._strength, 1 / self.grid.voxel))])
+        spreads = np.nanstd(both.reshape(2, -1)[:, :: sampling_step(self.grid.size, 4000)], 1)
+        both[1] *= _ROUGHNESS * spreads[0] / (spreads[1] + 1e-6)
+        self._encode(both, _BINS_WITH_TEXTURE)
 
     def speed(self, phi: Array, band: float = BAND) -> Array:
         """Refit both mixtures by EM, and return ``log p_out − log p_in`` within `band` of the contour."""

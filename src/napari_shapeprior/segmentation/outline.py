@@ -1,7 +1,9 @@
 """Outlining one structure from example masks and a placement, from coarse to fine."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -27,6 +29,7 @@ from .weights import SPARSITY
 _MARGIN = 0.15  # of the structure's size, on each side of where it is placed
 _MOST_VOXELS = 1_500_000
 _ROUNDS = 8  # at most, at each level
+_PLAIN_ROUNDS = 2
 _COARSEST_THICKNESS = 14.0  # voxels
 _WALL_VOXELS = 2.5  # across a wall; more add nothing
 _PULL = 0.165
@@ -107,6 +110,16 @@ class _Descent:
         force = blur(force, _LEAP_BLUR * self.thickness / self.grid.voxel)
         self.phi = redistance(self.phi + np.float32(_LEAP * self.spread) * force, self.grid.voxel, 12)
 
+    def try_texture(self, appearance: Appearance) -> None:
+        """If a few rounds without it leave the two sides alike.
+
+        Roughness also marks the boundary itself, so it would hold a contour that is still far off where it is.
+        """
+        if appearance.needs_texture(self.phi, self.thickness):
+            deque(islice(self.run(appearance), _PLAIN_ROUNDS), 0)
+            if appearance.needs_texture(self.phi, self.thickness):
+                appearance.add_texture()
+
     def run(self, data: DataTerm) -> Iterator[tuple[float, Contour]]:
         """Yield the share of the rounds that is done, and the contour."""
         factors, spread = self.factors, self.spread
@@ -143,6 +156,7 @@ def outline(
         appearance = Appearance(image.values, image.grid, descent.phi, descent.thickness, CLOSE)
         if level == 0:
             descent.leap(appearance)
+            descent.try_texture(appearance)
         for done, contour in descent.run(appearance):
             yield (level + done) / (len(images) + 1), contour, shapes.pose, appearance
         if level == 0 and (wall := Wall.along(sample_band(descent.phi, image.grid), images[-1], shapes.thickness)):

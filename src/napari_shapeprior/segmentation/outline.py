@@ -110,6 +110,9 @@ class _Descent:
         force = blur(force, _LEAP_BLUR * self.thickness / self.grid.voxel)
         self.phi = redistance(self.phi + np.float32(_LEAP * self.spread) * force, self.grid.voxel, 12)
 
+    def wall_in(self, image: Picture) -> Wall | None:
+        return Wall.along(sample_band(self.phi, self.grid), image, self.shapes.thickness)
+
     def try_texture(self, appearance: Appearance) -> None:
         """If a few rounds without it leave the two sides alike.
 
@@ -156,10 +159,11 @@ def outline(
         appearance = Appearance(image.values, image.grid, descent.phi, descent.thickness, CLOSE)
         if level == 0:
             descent.leap(appearance)
-            descent.try_texture(appearance)
+            if not descent.wall_in(images[-1]):
+                descent.try_texture(appearance)
         for done, contour in descent.run(appearance):
             yield (level + done) / (len(images) + 1), contour, shapes.pose, appearance
-        if level == 0 and (wall := Wall.along(sample_band(descent.phi, image.grid), images[-1], shapes.thickness)):
+        if level == 0 and (wall := descent.wall_in(images[-1])):
             fine = next((one for one in images if wall.width >= _WALL_VOXELS * one.grid.finest), images[-1])
             descent.move_to(fine.grid, wall.offset)
             for done, contour in descent.run(wall.force(fine, descent.phi)):

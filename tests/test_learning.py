@@ -14,6 +14,7 @@ from scipy import ndimage
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
 from napari_shapeprior.samples import occluded_structure
+from napari_shapeprior.segmentation import runs
 from napari_shapeprior.segmentation.appearance import Appearance
 from napari_shapeprior.segmentation.atlas import Tuning, verdict
 from napari_shapeprior.segmentation.evidence import Evidence
@@ -43,6 +44,13 @@ def test_structures_are_found_unaided(prior):
     doubt, edge = found.uncertainty.data, (truth > 0) ^ ndimage.binary_erosion(truth)
     assert doubt[edge].mean() > 5 * doubt[~edge].mean()
     assert all(abs(dice - sp.dice(found.labels, truth)[label]) < 0.04 for label, dice in prior.expected_dice.items())
+
+
+def test_the_mean_shape_is_shown_before_any_example_is_registered(prior, monkeypatch):
+    image, truth = case(20)
+    monkeypatch.delattr(runs, "propose")
+    first = next(sp.iter_segment(image, prior))
+    assert overlap(first.labels_on(sp.Grid.regular(truth.shape)), truth) > 0.85
 
 
 def test_in_3d():

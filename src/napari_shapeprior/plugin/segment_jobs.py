@@ -61,13 +61,14 @@ def _summary(found: Segmentation, prior: Prior) -> str:
 
 def segment_job(source: Source, examples: Prior | dict[str, Volume], options: SegmentOptions) -> Iterator[Frame]:
     prior = examples if isinstance(examples, Prior) else learn(list(examples.values()), names=list(examples))
-    look = source.placement | look_of_segments(prior.segments)
+    look, prepared = source.placement | look_of_segments(prior.segments), False
     for number, step in enumerate(iter_segment(source.volume, prior, **options)):
         if number == 0:
             reach = _reach(source, step)
         live = _live(source, step, reach)
-        if number == 0 and step.deformation is not None:
+        if step.deformation is not None and not prepared:
             prepare_grid_lines(step.deformation)
+            prepared = True
         if isinstance(step, Segmentation):
             live["uncertainty"] = _overlay(
                 source, "uncertainty", step.uncertainty_on, (0, 1), colormap=_DOUBT, opacity=0.6

@@ -10,7 +10,7 @@ from scipy.special import expit
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
-from ..model.grid import Grid, Region, is_empty, matrix_in_3d
+from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
 from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Segment, Volume
@@ -145,14 +145,15 @@ class SegmentationStep:
         for label, outline in self.outlines.items():
             if (found := _overlap(outline.level_set, part, _FAR)) is not None:
                 region, values = found
-                ids[region][values < first[region]] = label
+                np.copyto(ids[region], ids.dtype.type(label), where=values < first[region])
                 np.minimum(second[region], np.maximum(values, first[region]), out=second[region])
                 np.minimum(first[region], values, out=first[region])
         outside = first >= 0
-        if self.whole is not None:
-            # A voxel of the whole that lies in a narrow gap between two structures goes to the nearer.
-            outside &= (first + second > 4 * self.whole.grid.finest) | (_merged([self.whole], part).data >= 0)
-        ids[outside] = 0
+        # A voxel of the whole that lies in a narrow gap between two structures goes to the nearer.
+        if self.whole is not None and (gaps := outside & (first + second <= 4 * self.whole.grid.finest)).any():
+            near = bounding_region(gaps)
+            outside[near] &= ~gaps[near] | (_merged([self.whole], part.cropped(near)).data >= 0)
+        ids *= ~outside
 
 
 @dataclass(frozen=True, eq=False)

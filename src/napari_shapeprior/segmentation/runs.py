@@ -7,6 +7,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.errors import BlankError, InputError
+from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Volume
 from .appearance import Appearance
@@ -16,12 +17,15 @@ from .contour import Contour
 from .dictionary import Dictionary
 from .finding import find
 from .outline import Factors, outline
-from .placement import Placement, bounds
+from .placement import Placement, bounds, surroundings
 from .prior import Prior
 from .result import Outline, SegmentationStep
 from .second_look import Look, SecondLook
+from .shape import PosedShapes
 
 _ALARMING = 1.4  # doublings of the usual doubt
+_SKETCH_VOXELS = 30_000
+_UNFITTED = Mixture(np.ones(1), np.zeros((1, 1)), np.ones((1, 1)))
 
 
 class Run:
@@ -47,6 +51,16 @@ class Run:
         return SegmentationStep(
             progress, self._energy, outlines, self._deformation, prior.dtype, prior.segments, self._whole
         )
+
+    def _placed(self, pose: Array) -> SegmentationStep:
+        """The mean shape where it was found: something to look at while the examples are registered."""
+        prior, placement = self._prior, Placement(pose)
+        grid = surroundings(self._canvas, prior.shapes.whole, placement, 0.1).within(_SKETCH_VOXELS)
+        shapes = PosedShapes(prior.shapes.whole, placement, grid, 1, 0)
+        psi = shapes.on(grid)
+        contour = Contour(psi, psi, grid, np.zeros_like(psi), np.ones_like(psi), 0, shapes.weights, 0)
+        outlines = {prior.ids[0]: Outline(contour, self._canvas, shapes.weights, _UNFITTED, _UNFITTED)}
+        return SegmentationStep(0.1, 0, outlines, None, prior.dtype, prior.segments, None)
 
     def from_masks(self, placement: Placement) -> Iterator[SegmentationStep]:
         """All structures together come first: the placement is for them all, and their pose then places each one."""
@@ -79,6 +93,7 @@ class Run:
             )
         everyone = np.arange(len(self._prior))
         pose, self.likeness, response = find(canvas, shapes, atlas, placement)
+        yield self._placed(pose)
         proposal = propose(canvas, shapes, atlas.template, pose, everyone, atlas.deform, factors.sparsity)
         if not proposal.drafts:
             raise InputError("The structures would lie outside the image. Draw a box where they are.")

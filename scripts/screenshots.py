@@ -53,8 +53,8 @@ def correcting(viewer: Any) -> None:
     viewer.add_image(sample.image, name="structure")
     hands = Hands(viewer, "Annotate")
     hands.box(sample.truth)
-    hands.drag((70, 112), (72, 124), (78, 136))
-    hands.click((58, 58), button=RIGHT)
+    hands.drag((52, 124), (92, 115), (96, 119), (55, 129))
+    hands.drag((42, 36), (64, 44), (42, 50), (58, 56), (41, 64), (50, 69), (41, 79), button=RIGHT)
 
 
 def slices(viewer: Any) -> None:

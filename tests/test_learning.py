@@ -212,6 +212,18 @@ def test_a_click_holds_and_changes_only_its_surroundings(outlined, kind):
     np.testing.assert_array_equal(outlined.labels.data, before)
 
 
+@pytest.mark.parametrize("kind", ["include", "exclude"])
+def test_a_scribble_over_a_mistake_does_not_overshoot(kind):
+    y, x = np.indices((120, 120))
+    truth, bump = y > 60, ellipse(y.shape, (20, 24), (60, 60))
+    labels = truth | bump if kind == "exclude" else truth & ~bump
+    scribble = (labels != truth) & (np.abs(y - 60) > 2) & (x % 8 == 4)
+    fixed = sp.correct(sp.reopen(noisy(truth), labels), **{kind: scribble}).labels.data > 0
+    assert (fixed != truth).sum() < 0.3 * (labels != truth).sum()
+    assert (fixed == truth)[(labels == truth) & (np.abs(y - 60) > 6)].all()
+    assert ndimage.label(fixed)[1] == ndimage.label(~fixed)[1] == 1
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_all_marks_hold_however_wild(outlined, seed):
     rng, shape, found, wanted = np.random.default_rng(seed), outlined.labels.data.shape, outlined, {}

@@ -8,16 +8,21 @@ import numpy as np
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import descend, redistance
+from ..kernels.rims import depth_in
 from ..kernels.sampling import sample
 from ..model.errors import InputError
-from ..model.grid import Grid
+from ..model.grid import Grid, bounding_region
 from .contour import Contour
 from .marks import marked_voxels
 from .result import Outline, Segmentation
 
 _MOST_PUSHES = 40  # for one scribble; whatever is left is still set voxel by voxel
-_PUSH = 1.7  # times a mark's depth: people click in the middle of a mistake, so the true boundary lies beyond
-_WIDTH, _LEAST_WIDTH = 2.0, 3.5  # of the push along the boundary: times the depth, and in voxels
+# How far a push goes and how wide it is, in depths of its mark. People click in the middle of a mistake, so the true
+# boundary lies beyond. A scribble shows the mistake's extent itself, and may run right up to that boundary.
+_CLICK, _SCRIBBLE = (1.7, 2.0), (1.2, 0.25)
+_LEAST_WIDTH = 3.5  # voxels
+_SLIVER = 4.0, 0.2  # half its width, at most: in voxels, and as a share of the structure's depth
+_MOST_IN_A_CLICK, _NEARBY = 4, 7  # marks, as the mouse may slip; within so many voxels
 _TRUST = 0.25  # what is left of the image's force near a mark, where it has just been proved wrong
 _HOLD = 0.4  # the pull towards the pushed contour
 
@@ -90,28 +95,55 @@ def _covering(contour: Contour, points: Array) -> Contour:
 
 
 def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
-    """Push the contour past the mark that it disobeys most, until it obeys them all."""
     contour = _covering(outline.contour, points[inside])
     positions, signs = as_float32(contour.grid.to_index(points).T), np.where(inside, 1, -1)
+    before = contour.phi < 0
+    if scribbles := _push_past(contour, positions, signs):
+        for sign in scribbles:
+            _clear_slivers(contour, before, sign)
+        _push_past(contour, positions, signs)
+    return contour
+
+
+def _push_past(contour: Contour, positions: Array, signs: Array) -> set[int]:
+    """Push past the worst disobeyed mark until all are obeyed. Return the signs of any scribbles that it took."""
+    scribbles = set()
     for _ in range(_MOST_PUSHES):
         misses = np.nan_to_num(signs * sample(contour.phi[None], positions, np.nan)[0], nan=-1)
         if not len(misses) or misses.max() < 0:
             break
         worst = int(misses.argmax())
-        _push(contour, positions[:, worst], float(misses[worst]), int(signs[worst]))
-    return contour
+        position, sign = positions[:, worst], int(signs[worst])
+        apart = np.linalg.norm((positions.T[signs == sign] - position) * contour.grid.voxel, axis=1)
+        scribbled = np.count_nonzero(apart < _NEARBY) > _MOST_IN_A_CLICK
+        _push(contour, position, float(misses[worst]), sign, *(_SCRIBBLE if scribbled else _CLICK))
+        if scribbled:
+            scribbles.add(sign)
+    return scribbles
 
 
-def _push(contour: Contour, position: Array, depth: float, sign: int) -> None:
+def _clear_slivers(contour: Contour, before: Array, sign: int) -> None:
+    """Give up the thin remains between a scribble's strokes, in place. What was thin `before` it stays."""
+    voxel, now = contour.grid.voxel, contour.phi < 0
+    radius = min(_SLIVER[0], _SLIVER[1] * -float(contour.phi.min()))
+    if radius < 1 or not (changed := now != before).any():
+        return
+    region = bounding_region(changed, np.ceil((3 * radius + 2) / voxel))
+    old, new = ((inside[region] == (sign < 0)) for inside in (before, now))
+    was_stout, is_stout = (depth_in(depth_in(side, voxel) <= radius, voxel) <= radius + 1 for side in (old, new))
+    contour.phi[region][new & was_stout & ~is_stout] = -sign / 2
+
+
+def _push(contour: Contour, position: Array, depth: float, sign: int, push: float, spread: float) -> None:
     """Move the boundary near `position`, which is `depth` on the wrong side of it, in place. `sign` is 1 to include."""
-    grid, width = contour.grid, _WIDTH * depth + _LEAST_WIDTH
+    grid, width = contour.grid, spread * depth + _LEAST_WIDTH
     region = grid.region_around(grid.to_physical([position]), 2.5 * width / grid.voxel)
     part, centre = grid.cropped(region), position - [side.start for side in region]
     offsets = zip(np.indices(part.shape, sparse=True), centre, grid.voxel, strict=True)
     squares = as_float32(sum(as_float32((index - middle) * size) ** 2 for index, middle, size in offsets))
     before = contour.phi[region].copy()
     window = ((np.exp(squares / np.float32(-2 * width**2)) - 0.05) / 0.95).clip(0) * _facing(before, part, centre)
-    shift = np.float32(sign * (_PUSH * depth + 0.1)) * window
+    shift = np.float32(sign * (push * depth + 0.1)) * window
 
     # The level set then resumes, held near the pushed contour.
     target, edges = before - shift, as_float32(contour.edges[region])

@@ -91,7 +91,7 @@ def worst(found, truth):
     return min(sp.dice(found.labels, truth).values())
 
 
-def packed_cells(seed, radius, wall=1.0, body=0.0, shape=(200, 200)):
+def packed_cells(seed, radius, wall, shape=(200, 200)):
     """Cells that share thin walls, and their ids. The cell with id 1 is in the middle."""
     rng = np.random.default_rng(seed)
     centres = [np.divide(shape, 2)]
@@ -99,7 +99,7 @@ def packed_cells(seed, radius, wall=1.0, body=0.0, shape=(200, 200)):
         if np.linalg.norm(centres - point, axis=1).min() > 1.7 * radius:
             centres.append(point)
     distances, nearest = KDTree(centres).query(np.moveaxis(np.indices(shape), 0, -1), 2)
-    image = body + wall * np.exp(-((np.diff(distances)[..., 0] / 4) ** 2))
+    image = wall * np.exp(-((np.diff(distances)[..., 0] / 4) ** 2))
     return (image + rng.normal(0, 0.08, shape)).astype("f4"), nearest[..., 0] + 1
 
 

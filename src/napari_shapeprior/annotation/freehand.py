@@ -7,9 +7,8 @@ from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
-from ..kernels.filters import resize, smooth
-from ..kernels.jit import Array, as_float32
-from ..kernels.levelset import redistance
+from ..kernels.filters import smooth
+from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import Grid
 from ..model.memory import check_memory
@@ -19,7 +18,7 @@ from ..segmentation.api import finish
 from ..segmentation.appearance import CLOSE, Appearance
 from ..segmentation.canvas import Canvas
 from ..segmentation.contour import DataTerm, FixedShape, evolve
-from ..segmentation.distance import signed_distance
+from ..segmentation.distance import regridded, signed_distance
 from ..segmentation.marks import marked_voxels
 from ..segmentation.pose import sample_band
 from ..segmentation.result import Outline, Segmentation, SegmentationStep
@@ -144,8 +143,7 @@ def _rounds(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iterator[Seg
         phi = _relabelled(pictures[0], guess, phi, thickness / grid.finest)
     for level, picture in enumerate(pictures):
         if level:
-            zoom, grid = grid.finest / picture.grid.finest, picture.grid
-            phi = redistance(as_float32(resize(phi, grid.shape) * zoom), grid.voxel, 4)
+            phi, grid = regridded(phi, grid, picture.grid), picture.grid
         data: DataTerm
         data = appearance = Appearance(picture.values, grid, phi, thickness / grid.finest / 2, CLOSE)
         if wall:

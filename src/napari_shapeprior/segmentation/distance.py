@@ -27,6 +27,12 @@ def signed_distance(share: Array, grid: Grid) -> Array:
     return redistance(phi, grid.voxel, 4)
 
 
+def regridded(phi: Array, source: Grid, target: Grid, outwards: float = 0) -> Array:
+    """φ on another grid with the same extent, with its contour moved `outwards` by a physical length."""
+    phi = resize(phi, target.shape) * np.float32(source.finest / target.finest)
+    return redistance(phi - np.float32(outwards / target.finest), target.voxel, 4)
+
+
 def quick_distance(mask: Array, grid: Grid, most_voxels: int) -> Array:
     """The same for a large mask, found on at most `most_voxels`. Every voxel still keeps its side."""
     coarse = grid.within(most_voxels)

@@ -18,7 +18,7 @@ from .appearance import CLOSE, Appearance
 from .canvas import Canvas
 from .contour import BAND, Contour, DataTerm, evolve
 from .dictionary import Dictionary
-from .distance import signed_distance
+from .distance import regridded, signed_distance
 from .placement import Placement, surroundings
 from .pose import sample_band
 from .pose_search import search_pose
@@ -100,9 +100,7 @@ class _Descent:
         return self.shapes.spread / self.grid.finest
 
     def move_to(self, grid: Grid, outwards: float = 0) -> None:
-        """Onto a grid with the same extent, and `outwards` by a physical length."""
-        phi = resize(self.phi, grid.shape) * np.float32(self.grid.finest / grid.finest)
-        self.phi, self.grid = redistance(phi - np.float32(outwards / grid.finest), grid.voxel, 4), grid
+        self.phi, self.grid = regridded(self.phi, self.grid, grid, outwards), grid
 
     def leap(self, appearance: Appearance) -> None:
         """Away from the first guess's mistakes, which the local mixtures would learn and then keep."""
@@ -113,12 +111,12 @@ class _Descent:
     def wall_in(self, image: Picture) -> Wall | None:
         return Wall.along(sample_band(self.phi, self.grid), image, self.shapes.thickness)
 
-    def try_texture(self, appearance: Appearance) -> None:
-        """If a few rounds without it leave the two sides alike.
+    def try_texture(self, appearance: Appearance, finest: Picture) -> None:
+        """If the `finest` image shows no wall, and a few rounds without texture leave the two sides alike.
 
         Roughness also marks the boundary itself, so it would hold a contour that is still far off where it is.
         """
-        if appearance.needs_texture(self.phi, self.thickness):
+        if appearance.needs_texture(self.phi, self.thickness) and not self.wall_in(finest):
             deque(islice(self.run(appearance), _PLAIN_ROUNDS), 0)
             if appearance.needs_texture(self.phi, self.thickness):
                 appearance.add_texture()
@@ -159,8 +157,7 @@ def outline(
         appearance = Appearance(image.values, image.grid, descent.phi, descent.thickness, CLOSE)
         if level == 0:
             descent.leap(appearance)
-            if not descent.wall_in(images[-1]):
-                descent.try_texture(appearance)
+            descent.try_texture(appearance, images[-1])
         for done, contour in descent.run(appearance):
             yield (level + done) / (len(images) + 1), contour, shapes.pose, appearance
         if level == 0 and (wall := descent.wall_in(images[-1])):

@@ -66,6 +66,60 @@ def test_images_of_different_sizes(shape, scale):
     assert sp.register(image, sp.Volume.from_array(image, spacing=scale)).cc_after > 0.99
 
 
+def resized_pair(shape, scale, degrees):
+    """The moving image is turned, and its voxel size is wrong by `scale`."""
+    fixed, moving, truth = pair(shape, 0, degrees)
+    moving = sp.Volume.from_array(moving.data, spacing=scale)
+    matrix = homogeneous(np.full(len(shape), scale), 0) @ truth.linear_part
+    return fixed, moving, sp.Transform(fixed.grid, moving.grid, (matrix,))
+
+
+@pytest.mark.parametrize(
+    ("shape", "scale", "degrees"),
+    [
+        ((160, 160), 0.4, 70),
+        ((160, 160), 0.7, -130),
+        ((160, 160), 2.4, 160),
+        ((64,) * 3, 0.7, 35),
+        ((64,) * 3, 1.4, -40),
+    ],
+)
+def test_a_turn_and_another_size_at_once(shape, scale, degrees):
+    fixed, moving, truth = resized_pair(shape, scale, degrees)
+    aligned = sp.register(fixed, moving)
+    assert error(aligned.transform, truth) < 0.3 * scale
+    assert aligned.overlap > 0.9
+
+
+@pytest.mark.parametrize("scale", [0.1, 8])
+@pytest.mark.parametrize("given", ["initial", "landmarks"])
+def test_a_size_beyond_the_search_can_be_given(scale, given):
+    fixed, moving, truth = resized_pair((128, 128), scale, 50)
+    points = np.array([[40, 40], [90, 50], [60, 95]])
+    starts = {
+        "initial": truth.linear_part @ turn(fixed.grid, 4, 2.0),
+        "landmarks": (points + 0.5, truth.inverse().apply_points(points)),
+    }
+    aligned = sp.register(fixed, moving, **{given: starts[given]})
+    assert error(aligned.transform, truth) < 0.8 * scale
+    assert not aligned.failed
+
+
+def test_landmarks_round_something_that_grew_leave_the_rest_alone():
+    image, ring = phantom((160, 160)), np.r_[np.eye(2), -np.eye(2)]
+    found = sp.register(image, image, landmarks=(80 + 6 * ring, 80 + 10 * ring)).transform
+    far = 80 + 45 * ring
+    assert np.abs(found.apply_points(far) - far).max() < 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slab_is_not_stretched_to_hide_what_differs(seed):
+    slabs = [phantom((40, 96, 96), seed + other)[16:24] for other in (0, 50)]
+    fixed, moving = (sp.Volume.from_array(slab, spacing=(4, 1, 1)) for slab in slabs)
+    matrix = sp.register(fixed, moving, model="affine", initial=np.eye(4)).transform.matrix
+    assert np.abs(np.log(np.linalg.svd(matrix[:3, :3])[1])).max() < 0.15
+
+
 def test_rigid_stays_rigid_and_affine_stretches():
     moving = sp.Volume.from_array(phantom((96, 96)))
     matrix = turn(moving.grid, 8) @ homogeneous([[1.1, 0.05], [0, 0.92]], [-7, 4])

@@ -15,6 +15,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.sampling import sample
 from ..model.errors import InputError
 from ..model.grid import Grid, homogeneous
+from ..model.layout import scale_of
 from ..model.regions import label_regions
 from ..model.volume import Volume, as_volume
 from ..registration.search import turns_about
@@ -25,7 +26,6 @@ from ..segmentation.examples import Example
 from ..segmentation.marks import marked_voxels
 from ..segmentation.outline import Factors
 from ..segmentation.placement import Placement
-from ..segmentation.pose import scale_of
 from ..segmentation.pose_search import Judge
 from ..segmentation.prior import Prior
 from ..segmentation.result import Outline, Segmentation, SegmentationStep

@@ -36,6 +36,12 @@ def flattened(grid: Grid) -> Grid:
     return Grid(grid.shape, affine, grid.unit)
 
 
+def scale_of(matrix: Array, grid: Grid) -> float:
+    """The mean factor by which a matrix on a solver's space stretches the lengths within `grid`."""
+    steps = matrix[:3, :3] @ grid.direction[:, grid.spanned]
+    return float(np.linalg.det(steps.T @ steps) ** (0.5 / steps.shape[1]))
+
+
 def to_solver(array: Array, grid: Grid) -> Array:
     """Lay out an array that ends in `grid.shape_3d` for `solver_grid`. Only axes of one voxel move."""
     return array.reshape(*array.shape[:-3], *np.take(grid.shape_3d, _order(grid)))

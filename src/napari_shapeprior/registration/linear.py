@@ -12,6 +12,8 @@ from ..model.grid import Grid, homogeneous
 from .mapping import Mapping
 from .matching import Match, Residual
 
+_STIFFNESS = 0.3  # against stretching and shearing, for each block; it counts only where the images say little
+
 
 def spanned_axes(grid: Grid) -> Array:
     """Orthonormal physical directions, as rows, of the space that the grid spans."""
@@ -48,12 +50,24 @@ def _normal_equations(system: Array, blocks: Grid) -> tuple[Array, Array]:
     return pairs[CURVATURE].transpose(0, 2, 1, 3).reshape(12, 12), pairs[:3, :, 3].reshape(12)
 
 
-def fit_linear(match: Match, matrix: Array, rigid: bool, steps: int) -> Iterator[tuple[Mapping, Residual]]:
-    """Improve `matrix`, yielding after each step until it settles."""
+def _strain(linear: Array) -> Array:
+    """The logarithm of the stretch in a 3 × 3 matrix, flattened. A rotation has none."""
+    squares, axes = np.linalg.eigh(linear.T @ linear)
+    return (axes * np.log(squares) / 2 @ axes.T).reshape(-1)
+
+
+def fit_linear(match: Match, matrix: Array, rest: Array, rigid: bool, steps: int) -> Iterator[tuple[Mapping, Residual]]:
+    """Improve `matrix`, yielding after each step until it settles.
+
+    Its proportions are drawn towards those of `rest`. Left free, a fit of unlike images would stretch one of them until
+    the parts that disagree no longer overlap.
+    """
     grid, residual = match.grid, None
     motions = generators(grid, rigid)
     in_voxels = (grid.inverse @ motions @ match.blocks.affine)[:, :3].reshape(-1, 12)
     corners = np.c_[grid.corners, np.ones(8)].T
+    strains = (motions + motions.swapaxes(1, 2))[:, :3, :3].reshape(-1, 9) / 2
+    springs, undo = _STIFFNESS * match.blocks.size * strains, np.linalg.inv(rest[:3, :3])
     previous = np.zeros(len(motions))
     for _ in range(steps):
         system, residual = match.system(Mapping(matrix), residual)
@@ -61,7 +75,9 @@ def fit_linear(match: Match, matrix: Array, rigid: bool, steps: int) -> Iterator
         curvature = in_voxels @ curvature @ in_voxels.T
         # The damping holds still the directions that the images say little about.
         damping = 0.01 * curvature.trace() / len(motions) + 1e-9
-        amounts = np.linalg.solve(curvature + damping * np.eye(len(motions)), in_voxels @ force)
+        curvature += springs @ strains.T
+        force = in_voxels @ force - springs @ _strain(undo @ matrix[:3, :3])
+        amounts = np.linalg.solve(curvature + damping * np.eye(len(motions)), force)
         # Gauss-Newton falls short where the images differ, so steps that agree build up speed.
         amounts += 0.7 * previous * (amounts @ curvature @ previous > 0)
         motion = np.tensordot(amounts, motions, 1)

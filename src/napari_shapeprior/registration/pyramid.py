@@ -7,6 +7,7 @@ import numpy as np
 
 from ..kernels.jit import Array, as_float32
 from ..kernels.sampling import move_positions, sample
+from ..model.layout import scale_of
 from .features import Feature, Picture
 from .mapping import Mapping
 
@@ -107,7 +108,8 @@ class Level:
     def misfit_ratio(self, mapping: Mapping, rival: Mapping, inverted: bool) -> float:
         """The squared difference in brightness under `mapping` over that under `rival`, where the two disagree."""
         ours, theirs = self._positions(mapping), self._positions(rival)
-        apart = np.linalg.norm((ours - theirs) * (self.moving.grid.spacing / self.fixed.grid.finest)[:, None], axis=0)
+        voxel = self.fixed.grid.finest * scale_of(mapping.matrix, self.fixed.grid)
+        apart = np.linalg.norm((ours - theirs) * (self.moving.grid.spacing / voxel)[:, None], axis=0)
         squares = []
         for f, m in (self._probe(Feature.BRIGHTNESS, positions) for positions in (ours, theirs)):
             gain, offset = _matched(f, m, inverted)
@@ -126,13 +128,16 @@ def _matched(fixed: Array, moving: Array, inverted: bool) -> tuple[np.float32, n
     return gain, fixed.mean() - gain * moving.mean()
 
 
-def pyramid(fixed: Picture, moving: Picture) -> list[Level]:
-    """Levels from the coarsest to the finest, each with half the spacing of the one before."""
-    spacing, levels = max(fixed.grid.finest, moving.grid.finest / 2), []
+def pyramid(fixed: Picture, moving: Picture, scale: float = 1.0) -> list[Level]:
+    """Levels from the coarsest to the finest, each with half the spacing of the one before.
+
+    Things are `scale` times as large in the moving image, and so are its voxels.
+    """
+    spacing, levels = max(fixed.grid.finest, moving.grid.finest / scale / 2), []
     while True:
         grid = fixed.grid.coarsened(spacing)
         if grid.size <= MOST_FITTED:
-            fixed, moving = fixed.resized(grid), moving.resized(moving.grid.coarsened(spacing))
+            fixed, moving = fixed.resized(grid), moving.resized(moving.grid.coarsened(spacing * scale))
             levels.append(Level(fixed, moving))
             if min(max(grid.shape), 2 * max(moving.grid.shape)) < _COARSEST_SIDE:
                 return levels[::-1]

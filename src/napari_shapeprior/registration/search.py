@@ -1,6 +1,7 @@
 """A start that does not depend on where the images were placed: try every shift, at many rotations."""
 
 import math
+from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
+from ..model.layout import scale_of
 from .features import Feature, Picture
 from .linear import spanned_axes
 
@@ -35,10 +37,9 @@ def turns_about(axis: Array, degrees: float) -> Array:
     return Rotation.from_rotvec(np.outer(np.radians(np.arange(0, 360, degrees)), axis)).as_matrix()
 
 
-def resizings(grid: Grid) -> Array:
-    """Changes of size that an affine fit would not reach by itself."""
+def resizings(grid: Grid, scales: Iterable[float]) -> Array:
     axes = spanned_axes(grid)
-    return np.array([np.eye(3) + (scale - 1) * axes.T @ axes for scale in (0.72, 0.83, 1.2, 1.39)])
+    return np.array([np.eye(3) + (scale - 1) * axes.T @ axes for scale in scales])
 
 
 def reaches(grid: Grid, strides: Array) -> Array:
@@ -72,12 +73,16 @@ class Shifts:
         return float(scores.max()), homogeneous(np.ones(3), shift)
 
 
-def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count: int) -> list[Array]:
-    """Up to `count` fixed-to-moving matrices that correlate well: each is one of `linear_parts`, shifted."""
-    extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() for side in (fixed, moving)]
-    ndim = int(fixed.grid.spanned.sum())
+def best_shifts(fixed: Picture, moving: Picture, linear_parts: Array) -> list[tuple[float, Array]]:
+    """For each of `linear_parts`, its best correlation and the fixed-to-moving matrix with that shift.
+
+    The images are compared at the scale of the first.
+    """
+    ndim, scale = int(fixed.grid.spanned.sum()), scale_of(linear_parts[0], fixed.grid)
+    sides = (fixed, 1), (moving, scale)
+    extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() / size for side, size in sides]
     spacing = max(min(extents), max(extents) / _MOST_RATIO[ndim]) / _SIDE[ndim]
-    fixed, moving = (side.resized(side.grid.coarsened(spacing, least=2)) for side in (fixed, moving))
+    fixed, moving = (side.resized(side.grid.coarsened(spacing * size, least=2)) for side, size in sides)
     still, turning = (
         np.nan_to_num([side.feature(Feature.DETAIL), side.feature(Feature.EDGES)]) for side in (fixed, moving)
     )
@@ -96,7 +101,6 @@ def best_placements(fixed: Picture, moving: Picture, linear_parts: Array, count:
         detail, edges = shifts.correlations(turned)
         # Inverted contrast counts too, but less.
         score, shift = shifts.best(edges + np.maximum(detail, -0.5 * detail), middle)
-        return score * abs(np.linalg.det(linear)) ** 0.5, canvas @ shift @ grid.inverse
+        return score * (scale_of(linear, grid) / scale) ** (ndim / 2), canvas @ shift @ grid.inverse
 
-    found = sorted(run_each(best_shift, linear_parts, len(still) * math.prod(shifts.shape)), key=lambda pair: -pair[0])
-    return [matrix for score, matrix in found[:count] if score >= 0.75 * found[0][0]]
+    return run_each(best_shift, linear_parts, len(still) * math.prod(shifts.shape))

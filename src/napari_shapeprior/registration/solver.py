@@ -7,18 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.jit import Array
-from ..model.grid import map_points
+from ..model.layout import scale_of
 from .deformable import fit_field
 from .features import Feature, Picture
-from .linear import fit_landmarks, fit_linear
+from .linear import fit_linear
 from .mapping import Mapping
 from .matching import Match, Residual
 from .pyramid import CHANCE, Agreement, Level, pyramid
 from .schedule import SOFT, STIFF, feature_weights, stepping
-from .search import best_placements, resizings, rotations
 from .settings import Settings
+from .start import OTHER_SCALE, find_start, start_at_landmarks
 
 _LINEAR_LEVELS = 2  # before a deformable stage; on its own, a linear fit uses every level
+_TRIAL_STEPS = 5
 _SAME_CONTRAST = 0.4  # the least information in detail, for each unit in edges
 _EARNED = 0.7  # the largest share of the stiff field's misfit that the soft one may leave
 
@@ -36,7 +37,8 @@ class Solver:
     """After `run`, the attributes describe the result."""
 
     def __init__(self, fixed: Picture, moving: Picture, settings: Settings) -> None:
-        self._levels, self._settings = pyramid(fixed, moving), settings
+        self._pictures, self._settings = (fixed, moving), settings
+        self._levels, self._scale = pyramid(fixed, moving), 1.0
         self._agreements: dict[int, Agreement] = {}
         self.steps, self.settled = 0, False
 
@@ -50,31 +52,32 @@ class Solver:
     def overlap(self) -> float:
         """The share of the smaller image that the other covers."""
         level = self._levels[0]
-        fixed, moving = (
-            float(np.prod((g.spacing * g.shape)[g.spanned])) for g in (level.fixed.grid, level.moving.grid)
-        )
+        sides = (level.fixed.grid, 1.0), (level.moving.grid, self._scale)
+        fixed, moving = (float(np.prod((grid.spacing * grid.shape / size)[grid.spanned])) for grid, size in sides)
         return min(1.0, float(self._agreements[0].overlap * max(1, fixed / moving)))
 
     def run(self, matrix: Array) -> Iterator[State]:
+        rest = self._start(matrix)
         levels, model = self._levels, self._settings.model
         linear = levels[: _LINEAR_LEVELS * bool(self._settings.linear_steps)] if model == "deformable" else levels
         share = 0.15 if model == "deformable" else 1
-        mapping, stage = Mapping(self._start(matrix)), "rigid" if model == "rigid" else "affine"
+        mapping, stage = Mapping(rest), "rigid" if model == "rigid" else "affine"
         for number, level in enumerate(linear):
             self._judge(level, mapping)
             limit = self._settings.linear_steps if model == "deformable" else round(self._settings.max_steps or 20)
-            for step, (mapping, residual) in enumerate(self._fit_linear(level, mapping, self._settings, limit), 1):  # noqa: B020
+            fits = self._fit_linear(level, mapping, rest, self._settings, limit)
+            for step, (mapping, residual) in enumerate(fits, 1):
                 self.steps, self.settled = self.steps + 1, step < limit
                 yield State(stage, share * (number + step / limit) / len(linear), mapping, residual)
         if model == "deformable":
             yield from self._deform(mapping, share)
 
     def _fit_linear(
-        self, level: Level, start: Mapping, settings: Settings, steps: int
+        self, level: Level, start: Mapping, rest: Array, settings: Settings, steps: int
     ) -> Iterator[tuple[Mapping, Residual]]:
         before = level.agreement(start)
         match = self._match(level, start, before, feature_weights(STIFF, before, level.solid), settings)
-        for mapping, residual in fit_linear(match, start.matrix, settings.model == "rigid", steps):
+        for mapping, residual in fit_linear(match, start.matrix, rest, settings.model == "rigid", steps):
             yield mapping, residual
         # With little to hold on to, a fit can slide off the image altogether.
         if settings.landmarks is None and level.agreement(mapping).score < 0.7 * before.score:
@@ -142,24 +145,22 @@ class Solver:
         features = level.stacked(weights, mapping, self._inverted(agreement), last_use)
         return Match(level, features, agreement.best + 1e-3, settings)
 
+    def _try(self, level: Level, matrix: Array, rest: Array, model: str) -> Array:
+        return deque(self._fit_linear(level, Mapping(matrix), rest, Settings(model), _TRIAL_STEPS), 1)[0][0].matrix
+
     def _start(self, matrix: Array) -> Array:
-        level = self._levels[0]
-        if self._settings.landmarks is not None:
-            return fit_landmarks(matrix, self._settings.landmarks, level.fixed.grid)
-        if not self._settings.search:
-            return matrix
-        grid = level.fixed.grid
-        near = 0.06 * np.linalg.norm(grid.corners[0] - grid.corners[-1])
-        changes = rotations(grid) if self._settings.model == "rigid" else np.r_[rotations(grid), resizings(grid)]
-        found = best_placements(level.fixed, level.moving, matrix[:3, :3] @ changes, 3)
-        others = [other for other in found if np.abs(map_points(other - matrix, grid.corners)).max() > near / 2]
-        if not others:
-            return matrix
-        candidates = [matrix, *others]
-        scores = []
-        for number, candidate in enumerate(candidates):
-            mapping, _ = deque(self._fit_linear(level, Mapping(candidate), Settings("rigid"), 5), 1)[0]
-            candidates[number] = mapping.matrix
-            # The given placement stays unless another is clearly better.
-            scores.append(level.agreement(mapping).score * (1 if number else 1.2))
-        return candidates[np.argmax(scores)]
+        """Where the linear fit begins. The levels are made for the scale that it implies."""
+        settings, rigid = self._settings, self._settings.model == "rigid"
+        self._rescale(matrix)
+        if settings.landmarks is not None:
+            matrix = start_at_landmarks(self._levels, matrix, settings.landmarks, rigid, self._try)
+        elif settings.search:
+            matrix = find_start(self._levels, matrix, rigid, self._try)
+        self._rescale(matrix)
+        del self._pictures
+        return matrix
+
+    def _rescale(self, matrix: Array) -> None:
+        scale = scale_of(matrix, self._pictures[0].grid)
+        if max(scale / self._scale, self._scale / scale) > OTHER_SCALE:
+            self._levels, self._scale = pyramid(*self._pictures, scale), scale

@@ -14,8 +14,9 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
 from ..kernels.sampling import sampling_step, warp
 from ..model.grid import Grid, bounding_region, homogeneous, map_points
+from ..model.layout import scale_of
 from .distance import margins, signed_distance
-from .pose import Band, fit_pose, misfits, sample_band, scale_of
+from .pose import Band, fit_pose, misfits, sample_band
 from .weights import SPARSITY, sparse_weights
 
 _FRAME_VOXELS = {2: 200**2, 3: 56**3}

@@ -12,12 +12,12 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import CLEARANCE, redistance
 from ..kernels.sampling import move_positions, sample, sampling_step
 from ..model.grid import Grid, bounding_region, homogeneous
-from ..model.layout import carried
+from ..model.layout import carried, scale_of
 from .appearance import Appearance
 from .canvas import Canvas
 from .dictionary import Dictionary
 from .fusion import Draft
-from .pose import scale_of, slopes_at
+from .pose import slopes_at
 
 _MOST_VOXELS = 1_000_000
 _UNITS_IN_BAND = 6

@@ -13,7 +13,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
 from ..kernels.sampling import warp
 from ..model.grid import Grid, Region, homogeneous, is_empty, map_points
-from ..model.layout import carried
+from ..model.layout import carried, scale_of
 from ..registration.features import Feature, Picture
 from ..registration.mapping import Mapping
 from ..registration.schedule import SOFT
@@ -21,7 +21,6 @@ from ..registration.settings import Settings
 from ..registration.solver import Solver
 from .dictionary import Dictionary
 from .distance import margins
-from .pose import scale_of
 from .weights import sparse_weights
 
 _PATCH = 2.0  # the deviation of a patch, in voxels

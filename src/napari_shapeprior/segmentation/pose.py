@@ -8,6 +8,7 @@ import numpy as np
 from ..kernels.jit import Array, as_float32
 from ..kernels.sampling import sample
 from ..model.grid import Grid, map_points
+from ..model.layout import scale_of
 from ..registration.linear import follow, generators
 
 _SAMPLES = 600
@@ -44,12 +45,6 @@ def sample_band(phi: Array, grid: Grid) -> Band:
     normals = slopes_at(phi, near, grid).T @ grid.inverse[:3, :3]
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     return Band(grid.to_physical(np.transpose(np.unravel_index(near, grid.shape))), normals, flat[near] * grid.finest)
-
-
-def scale_of(pose: Array, grid: Grid) -> float:
-    """Frame lengths per unit of image length. A pose that scales must scale the distances too."""
-    steps = pose[:3, :3] @ grid.direction[:, grid.spanned]
-    return float(np.linalg.det(steps.T @ steps) ** (0.5 / steps.shape[1]))
 
 
 def halfway(pose: Array, other: Array) -> Array:

@@ -9,14 +9,13 @@ from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.errors import BlankError
 from ..model.grid import bounding_region
-from ..model.layout import carried
+from ..model.layout import carried, scale_of
 from .appearance import Appearance
 from .canvas import Canvas
 from .contour import Contour
 from .dictionary import Dictionary
 from .outline import Factors, outline
 from .placement import Placement, on_start
-from .pose import scale_of
 
 _DOUBTFUL = 0.4  # doublings of the usual doubt
 _MOST_UNTUNED = 16  # structures; more are usually parts of one organ, which the registration places better

@@ -6,9 +6,10 @@ from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.grid import Grid
+from ..model.layout import scale_of
 from .dictionary import Dictionary
 from .placement import Placement
-from .pose import fit_pose, misfits, sample_band, scale_of
+from .pose import fit_pose, misfits, sample_band
 from .weights import sparse_weights
 
 _LEAST_SAMPLES = 8

@@ -13,7 +13,7 @@ from ..kernels.filters import resize, skipping_nan
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.grid import Grid, homogeneous
-from ..model.layout import carried
+from ..model.layout import carried, scale_of
 from ..model.scores import correlation
 from ..registration.features import Picture
 from ..registration.search import rotations, turns_about
@@ -21,7 +21,7 @@ from ..registration.settings import Settings
 from ..registration.solver import Solver
 from .detection import detect, features_of
 from .dictionary import Dictionary, variety
-from .pose import halfway, scale_of
+from .pose import halfway
 from .whereabouts import Whereabouts
 
 _VOXELS = {2: 80**2, 3: 36**3}

@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..model.grid import Grid, map_points
-from ..model.layout import carried
+from ..model.layout import carried, scale_of
 from ..model.volume import Volume
 from .atlas import Atlas, Proposal, Tuning, evidence_for, propose, settle, settle_all, verdict
 from .canvas import Canvas
@@ -18,7 +18,6 @@ from .classifier import Classifier
 from .contour import Contour
 from .examples import Example
 from .outline import Factors
-from .pose import scale_of
 from .shapes import Shapes
 from .template import Template
 from .weights import SPARSITY

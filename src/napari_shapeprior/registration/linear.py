@@ -12,7 +12,7 @@ from ..model.grid import Grid, homogeneous
 from .mapping import Mapping
 from .matching import Match, Residual
 
-_STIFFNESS = 0.3  # against stretching and shearing, for each block; it counts only where the images say little
+_STIFFNESS = 0.1  # against stretching and shearing, for each block; it counts only where the images say little
 
 
 def spanned_axes(grid: Grid) -> Array:

@@ -31,7 +31,9 @@ class GridPanel(Panel):
     def draw(self, frame: Frame) -> None:
         # The grid comes last, to lie on top, and its layer is added in a turn of its own.
         others_ready = super().has_layers_for(frame)
-        super().draw(frame)
+        grid_is_new = _bends(frame.transform) and self._beneath is not None and not self.live.in_use("grid")
+        if self._blank or not (others_ready and grid_is_new):
+            super().draw(frame)
         if others_ready:
             self._transform = frame.transform
             self._show_grid()

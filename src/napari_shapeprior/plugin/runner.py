@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+import numpy as np
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
 from qtpy.QtWidgets import QWidget
@@ -80,6 +81,7 @@ class Runner(QObject):
         super().__init__(parent)
         self._panel, self._is_drawn, self._next_frame = parent, is_drawn, 0.0
         self._drawing_since: float | None = None
+        self._costs = deque([0.0], 2)  # one slow frame, such as one with a new layer, says nothing about the next
         self._run: _Run | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
@@ -113,8 +115,9 @@ class Runner(QObject):
     def _drain(self, run: _Run) -> None:
         if self._drawing_since is not None:
             # By now the frame has been painted too. Both hold up the solver, so costly frames come less often.
-            cost, (least, most) = time.perf_counter() - self._drawing_since - _POLL_MILLISECONDS / 1000, _FRAME_SECONDS
-            self._next_frame, self._drawing_since = self._drawing_since + min(max(cost / _SHARE, least), most), None
+            self._costs.append(time.perf_counter() - self._drawing_since - _POLL_MILLISECONDS / 1000)
+            self._next_frame = self._drawing_since + float(np.clip(min(self._costs) / _SHARE, *_FRAME_SECONDS))
+            self._drawing_since = None
         result, problem = run.outcome or (None, None)
         if problem is not None or (run.outcome and self._is_drawn(result)):
             self.cancel()

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model.grid import Grid
+from ..kernels.contrast import map_tones
+from ..kernels.sampling import warp
+from ..model.grid import Grid, matrix_in_3d
 from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Volume
@@ -43,10 +45,11 @@ class RegistrationStep:
 
     def weights_on(self, grid: Grid) -> Volume:
         """The weighting functions qₖ on any grid of the fixed space, one channel for each component."""
-        sizes = Transform.placement(grid, self.residual.grid).apply(self.residual).data
-        table = np.linspace(0, self.residual.data.max() + 1e-6, 256)
-        shares = self.mixture.responsibilities(table[None]).T.astype(np.float32)
-        return Volume(shares[(sizes * (255 / table[-1]) + 0.5).astype(np.uint8)], grid)
+        matrix = matrix_in_3d(grid.index_map(self.residual.grid))
+        sizes = warp(self.residual.channels(), matrix, grid.shape_3d, fill=0).reshape(grid.shape)
+        table = np.linspace(0, np.max(sizes) + 1e-6, 1024)
+        shares = [map_tones(sizes, row, 0, table[-1]) for row in self.mixture.responsibilities(table[None])]
+        return Volume(np.moveaxis(np.array(shares), 0, -1), grid)
 
 
 @dataclass(frozen=True, eq=False)

@@ -224,6 +224,38 @@ def test_a_scribble_over_a_mistake_does_not_overshoot(kind):
     assert ndimage.label(fixed)[1] == ndimage.label(~fixed)[1] == 1
 
 
+def body_and_island(kind, ndim):
+    """Labels with a long stray piece or a long hole, the labels without it, and its middle."""
+    shape, middle = (24, 120, 120)[-ndim:], (12, 95 if kind == "exclude" else 45, 60)[-ndim:]
+    body = ellipse(shape, (11, 30, 55)[-ndim:], (12, 45, 60)[-ndim:])
+    return body ^ ellipse(shape, (5, 5, 40)[-ndim:], middle), body, np.array(middle)
+
+
+@pytest.mark.parametrize("kind", ["include", "exclude"])
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_a_click_in_the_middle_of_a_stray_piece_or_a_hole_takes_all_of_it(kind, ndim):
+    labels, body, middle = body_and_island(kind, ndim)
+    fixed = sp.correct(sp.reopen(noisy(labels), labels), **{kind: middle})
+    np.testing.assert_array_equal(fixed.labels.data, body)
+    assert abs(fixed.level_set_on(fixed.labels.grid).data[tuple(middle)]) > 9
+
+
+@pytest.mark.parametrize(("kind", "opposite"), [("include", "exclude"), ("exclude", "include")])
+def test_an_island_stays_if_the_click_is_at_its_edge_or_another_mark_wants_it(kind, opposite):
+    labels, body, middle = body_and_island(kind, 2)
+    opened = sp.reopen(noisy(labels), labels)
+    for marks in {kind: middle + np.array([3, 0])}, {kind: middle, opposite: middle + np.array([0, 30])}:
+        assert (sp.correct(opened, **marks).labels.data != body).sum() > 0.4 * (labels != body).sum()
+
+
+def test_a_leak_is_cut_off_by_a_scribble_and_removed_by_a_click():
+    labels, body, middle = body_and_island("exclude", 2)
+    labels[70:95, 56:64], cut = True, np.zeros_like(labels)
+    cut[79, 50:70] = True
+    fixed = sp.correct(sp.correct(sp.reopen(noisy(labels), labels), exclude=cut), exclude=middle)
+    assert (fixed.labels.data != body).sum() < 30
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_all_marks_hold_however_wild(outlined, seed):
     rng, shape, found, wanted = np.random.default_rng(seed), outlined.labels.data.shape, outlined, {}

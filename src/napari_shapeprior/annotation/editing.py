@@ -21,8 +21,6 @@ from ..segmentation.contour import Contour
 from ..segmentation.distance import margins, quick_distance
 from ..segmentation.result import Outline, Segmentation, SegmentationStep
 
-_DISTANCE_VOXELS = 300_000  # the distance far from the boundary need not be exact
-
 
 def labels_for(image: Volume, labels: Any) -> Volume:
     """Labels on any grid, on the image's."""
@@ -56,7 +54,7 @@ def pasted(mask: Array, part: Grid, grid: Grid) -> Array:
 def _outline_of(canvas: Canvas, mask: Array, region: Region) -> Outline:
     box, spanned = canvas.grid.cropped(region), canvas.grid.spanned
     grid = canvas.clipped(box, margins(box, 0.1, spanned) + 4).padded(CLEARANCE * spanned)
-    phi = quick_distance(pasted(mask, box, grid), grid, _DISTANCE_VOXELS)
+    phi = quick_distance(pasted(mask, box, grid), grid)
     appearance = Appearance(canvas.read(grid), grid, phi, max(-float(phi.min()), 1))
     contour = Contour(phi, phi, grid, appearance.speed(phi), appearance.edges, 1.0, np.zeros(0), 0.0)
     return Outline(contour, canvas, contour.weights, *appearance.mixtures)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
@@ -13,6 +14,7 @@ from ..kernels.sampling import sample
 from ..model.errors import InputError
 from ..model.grid import Grid, bounding_region
 from .contour import Contour
+from .distance import quick_distance
 from .marks import marked_voxels
 from .result import Outline, Segmentation
 
@@ -23,6 +25,7 @@ _CLICK, _SCRIBBLE = (1.7, 2.0), (1.2, 0.25)
 _LEAST_WIDTH = 3.5  # voxels
 _SLIVER = 4.0, 0.2  # half its width, at most: in voxels, and as a share of the structure's depth
 _MOST_IN_A_CLICK, _NEARBY = 4, 7  # marks, as the mouse may slip; within so many voxels
+_MIDDLE, _LEAST_DEPTH = 0.6, 1.5  # of a mark that means a whole island: as a share of its depth, and in voxels
 _TRUST = 0.25  # what is left of the image's force near a mark, where it has just been proved wrong
 _HOLD = 0.4  # the pull towards the pushed contour
 
@@ -97,12 +100,39 @@ def _covering(contour: Contour, points: Array) -> Contour:
 def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
     contour = _covering(outline.contour, points[inside])
     positions, signs = as_float32(contour.grid.to_index(points).T), np.where(inside, 1, -1)
+    for sign in -1, 1:
+        _flip_islands(contour, positions, signs, sign)
     before = contour.phi < 0
     if scribbles := _push_past(contour, positions, signs):
         for sign in scribbles:
             _clear_slivers(contour, before, sign)
         _push_past(contour, positions, signs)
     return contour
+
+
+def _flip_islands(contour: Contour, positions: Array, signs: Array, sign: int) -> None:
+    """In place, remove each stray piece (`sign` −1) or fill each hole (1) that has such a mark in its middle."""
+    index = np.rint(positions).astype(int)
+    on_grid = ((index.T >= 0) & (index.T < contour.grid.shape)).all(1)
+    marks, opposed = (tuple(index[:, on_grid & (signs == one)]) for one in (sign, -sign))
+    if not ((depths := sign * contour.phi[marks]) >= _LEAST_DEPTH).any():
+        return
+    wrong = (contour.phi < 0) == (sign < 0)
+    parts, count = ndimage.label(wrong)
+    if count < 2:
+        return
+    # The surroundings reach the grid's corner, and the structure itself is its largest piece.
+    main = parts.flat[0] if sign > 0 else np.bincount(parts[wrong]).argmax()
+    numbers, regions, flipped = parts[marks], ndimage.find_objects(parts), np.zeros_like(wrong)
+    for number in np.setdiff1d(numbers, [0, main, *parts[opposed]]):
+        island = parts[region := regions[number - 1]] == number
+        if depths[numbers == number].max() >= max(_MIDDLE * np.abs(contour.phi[region][island]).max(), _LEAST_DEPTH):
+            flipped[region] |= island
+    if flipped.any():
+        distance = np.abs(quick_distance((contour.phi < 0) ^ flipped, contour.grid))
+        stale = flipped | ~wrong & (distance > np.abs(contour.phi) + 1)
+        contour.phi[stale] = contour.psi[stale] = -sign * np.maximum(distance[stale], 0.5)
+        contour.speed[stale] = 0
 
 
 def _push_past(contour: Contour, positions: Array, signs: Array) -> set[int]:

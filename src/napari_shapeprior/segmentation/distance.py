@@ -33,7 +33,7 @@ def regridded(phi: Array, source: Grid, target: Grid, outwards: float = 0) -> Ar
     return redistance(phi - np.float32(outwards / target.finest), target.voxel, 4)
 
 
-def quick_distance(mask: Array, grid: Grid, most_voxels: int) -> Array:
+def quick_distance(mask: Array, grid: Grid, most_voxels: int = 300_000) -> Array:
     """The same for a large mask, found on at most `most_voxels`. Every voxel still keeps its side."""
     coarse = grid.within(most_voxels)
     if coarse.shape == grid.shape or (share := resize(mask, coarse.shape)).min() > 0.25:

@@ -50,7 +50,9 @@ def test_unequal_and_oblique_grids(ndim):
     assert error(sp.register(oblique, fixed).transform.inverse(), truth) < 0.4
 
 
-@pytest.mark.parametrize(("ndim", "degrees"), [(2, 37), (2, 97), (2, 180), (2, -142), (3, 45), (3, -45), (3, 22)])
+@pytest.mark.parametrize(
+    ("ndim", "degrees"), [(2, 37), (2, 97), (2, 180), (2, -142), (3, 45), (3, -45), (3, 22), (3, 95), (3, -150)]
+)
 @pytest.mark.parametrize("model", ["rigid", "deformable"])
 def test_large_rotations_from_far_apart(ndim, degrees, model):
     fixed, moving, truth = pair((80, 80) if ndim == 2 else (44, 44, 44), 0, degrees)
@@ -64,6 +66,12 @@ def test_large_rotations_from_far_apart(ndim, degrees, model):
 def test_images_of_different_sizes(shape, scale):
     image = phantom(shape)
     assert sp.register(image, sp.Volume.from_array(image, spacing=scale)).cc_after > 0.99
+
+
+@pytest.mark.parametrize("order", [(1, 2, 0), (2, 0, 1)])
+def test_a_volume_saved_with_its_axes_in_another_order(order):
+    image = phantom((40, 48, 56))
+    assert sp.register(image, image.transpose(order)).cc_after > 0.99
 
 
 def resized_pair(shape, scale, degrees):

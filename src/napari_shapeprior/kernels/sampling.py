@@ -10,6 +10,7 @@ import numpy as np
 
 from .jit import Array, as_float32, kernel
 from .pool import run_rows
+from .products import multiply
 
 _BATCH = 1024
 _ZERO, _HALF = np.float32(0), np.float32(0.5)
@@ -173,6 +174,12 @@ def sample(source: Array, positions: Array, fill: float | None = None) -> Array:
     arguments = as_float32(source), as_float32(positions), float(fill or 0), fill is None, out
     run_rows(_sample, -(-out.shape[1] // _BATCH), out.size * 3, *arguments)
     return out
+
+
+def sample_posed(image: Array, to_index: Array, points: Array) -> Array:
+    """`image` (channels, z, y, x) at `points` (n, 3) under each of the matrices (m, 4, 4), as (channels, m, n)."""
+    positions = multiply(to_index[:, :3].transpose(1, 0, 2).reshape(-1, 4), np.c_[points, np.ones(len(points))].T)
+    return sample(image, positions.reshape(3, -1)).reshape(len(image), len(to_index), -1)
 
 
 def sample_labels(labels: Array, positions: Array) -> Array:

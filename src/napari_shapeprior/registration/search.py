@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
-from ..kernels.sampling import warp
+from ..kernels.sampling import sample_posed, warp
 from ..model.grid import Grid, homogeneous
 from ..model.layout import scale_of
 from .features import Feature, Picture
@@ -18,6 +18,7 @@ from .linear import spanned_axes
 
 _SIDE = {2: 32, 3: 18}  # voxels along the fixed image's longest side
 _MOST_RATIO = {2: 10, 3: 4}  # of the two images' sizes, before the smaller gets fewer voxels
+_SPINS, _SPUN_VOXELS = 3000, 800
 _AXES = -3, -2, -1
 _GOLDEN = (1 + 5**0.5) / 2
 _ICOSAHEDRON = np.array([np.roll([0, a, b * _GOLDEN], k) for a, b, k in product((-1, 1), (-1, 1), range(3))])
@@ -30,6 +31,12 @@ def rotations(grid: Grid) -> Array:
         return turns_about(np.cross(*axes), 15)
     vectors = np.r_[np.zeros((1, 3)), _ICOSAHEDRON * np.radians(33) / np.hypot(1, _GOLDEN)]
     return Rotation.from_rotvec(vectors).as_matrix()
+
+
+def orientations(grid: Grid) -> Array:
+    """For a volume: the 24 ways to swap its axes, and 60 rotations of which one is within 45° of any other."""
+    axes = spanned_axes(grid)
+    return axes.T @ np.concatenate([Rotation.create_group(group).as_matrix() for group in "OI"]) @ axes
 
 
 def turns_about(axis: Array, degrees: float) -> Array:
@@ -73,20 +80,47 @@ class Shifts:
         return float(scores.max()), homogeneous(np.ones(3), shift)
 
 
+def _thumbnails(fixed: Picture, moving: Picture, scale: float) -> list[Picture]:
+    ndim, sides = int(fixed.grid.spanned.sum()), ((fixed, 1), (moving, scale))
+    extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() / size for side, size in sides]
+    spacing = max(min(extents), max(extents) / _MOST_RATIO[ndim]) / _SIDE[ndim]
+    return [side.resized(side.grid.coarsened(spacing * size, least=2)) for side, size in sides]
+
+
+def _features(picture: Picture) -> Array:
+    return np.nan_to_num([picture.feature(Feature.DETAIL), picture.feature(Feature.EDGES)])
+
+
+def _merit(detail: Array, edges: Array) -> Array:
+    """Inverted contrast counts too, but less."""
+    return edges + np.maximum(detail, -0.5 * detail)
+
+
+def best_spins(fixed: Picture, moving: Picture, matrix: Array, count: int) -> list[Array]:
+    """The `count` best rotations of `matrix`, about the middle of a fixed volume's detail.
+
+    With no shift to find, they can be tried closely enough for the texture within a round outline to tell.
+    """
+    fixed, moving = _thumbnails(fixed, moving, scale_of(matrix, fixed.grid))
+    still = _features(fixed).reshape(2, -1)
+    chosen = np.argsort(-(still**2).sum(0), kind="stable")[: 2 * _SPUN_VOXELS : 2]
+    points = fixed.grid.to_physical(np.transpose(np.unravel_index(chosen, fixed.grid.shape)))
+    turns, centre = Rotation.random(_SPINS, rng=np.random.default_rng(0)).as_matrix(), points.mean(0)
+    spins = np.tile(np.eye(4), (_SPINS, 1, 1))
+    spins[:, :3, :3], spins[:, :3, 3] = turns, centre - turns @ centre
+    seen = sample_posed(_features(moving), moving.grid.inverse @ matrix @ spins, points)
+    merits = _merit(*np.einsum("fsn,fn->fs", np.nan_to_num(seen), still[:, chosen]))
+    return list(matrix @ spins[np.argsort(-merits, kind="stable")[:count]])
+
+
 def best_shifts(fixed: Picture, moving: Picture, linear_parts: Array) -> list[tuple[float, Array]]:
     """For each of `linear_parts`, its best correlation and the fixed-to-moving matrix with that shift.
 
     The images are compared at the scale of the first.
     """
     ndim, scale = int(fixed.grid.spanned.sum()), scale_of(linear_parts[0], fixed.grid)
-    sides = (fixed, 1), (moving, scale)
-    extents = [(side.grid.spacing * side.grid.shape)[side.grid.spanned].max() / size for side, size in sides]
-    spacing = max(min(extents), max(extents) / _MOST_RATIO[ndim]) / _SIDE[ndim]
-    fixed, moving = (side.resized(side.grid.coarsened(spacing * size, least=2)) for side, size in sides)
-    still, turning = (
-        np.nan_to_num([side.feature(Feature.DETAIL), side.feature(Feature.EDGES)]) for side in (fixed, moving)
-    )
-    grid = fixed.grid
+    fixed, moving = _thumbnails(fixed, moving, scale)
+    still, turning, grid = _features(fixed), _features(moving), fixed.grid
 
     # The moving image is laid on a canvas with the fixed image's voxels.
     reach = reaches(moving.grid, linear_parts @ grid.affine[:3, :3]).max(0)
@@ -98,9 +132,7 @@ def best_shifts(fixed: Picture, moving: Picture, linear_parts: Array) -> list[tu
         steps = linear @ grid.affine[:3, :3]
         canvas = homogeneous(steps, moving.grid.centre - steps @ middle)
         turned = warp(turning, moving.grid.inverse @ canvas, shifts.shape, fill=0)
-        detail, edges = shifts.correlations(turned)
-        # Inverted contrast counts too, but less.
-        score, shift = shifts.best(edges + np.maximum(detail, -0.5 * detail), middle)
+        score, shift = shifts.best(_merit(*shifts.correlations(turned)), middle)
         return score * (scale_of(linear, grid) / scale) ** (ndim / 2), canvas @ shift @ grid.inverse
 
     return run_each(best_shift, linear_parts, len(still) * math.prod(shifts.shape))

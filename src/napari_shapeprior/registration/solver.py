@@ -16,7 +16,7 @@ from .matching import Match, Residual
 from .pyramid import CHANCE, Agreement, Level, pyramid
 from .schedule import SOFT, STIFF, feature_weights, stepping
 from .settings import Settings
-from .start import OTHER_SCALE, find_start, start_at_landmarks
+from .start import OTHER_SCALE, Starts
 
 _LINEAR_LEVELS = 2  # before a deformable stage; on its own, a linear fit uses every level
 _TRIAL_STEPS = 5
@@ -145,17 +145,18 @@ class Solver:
         features = level.stacked(weights, mapping, self._inverted(agreement), last_use)
         return Match(level, features, agreement.best + 1e-3, settings)
 
-    def _try(self, level: Level, matrix: Array, rest: Array, model: str) -> Array:
-        return deque(self._fit_linear(level, Mapping(matrix), rest, Settings(model), _TRIAL_STEPS), 1)[0][0].matrix
+    def _try(self, level: Level, matrix: Array, rest: Array, rigid: bool) -> Array:
+        fits = self._fit_linear(level, Mapping(matrix), rest, Settings("rigid" if rigid else "affine"), _TRIAL_STEPS)
+        return deque(fits, 1)[0][0].matrix
 
     def _start(self, matrix: Array) -> Array:
         """Where the linear fit begins. The levels are made for the scale that it implies."""
-        settings, rigid = self._settings, self._settings.model == "rigid"
         self._rescale(matrix)
-        if settings.landmarks is not None:
-            matrix = start_at_landmarks(self._levels, matrix, settings.landmarks, rigid, self._try)
-        elif settings.search:
-            matrix = find_start(self._levels, matrix, rigid, self._try)
+        starts = Starts(self._levels, self._settings.model == "rigid", self._try)
+        if self._settings.landmarks is not None:
+            matrix = starts.at_landmarks(matrix, self._settings.landmarks)
+        elif self._settings.search:
+            matrix = starts.searched(matrix)
         self._rescale(matrix)
         del self._pictures
         return matrix

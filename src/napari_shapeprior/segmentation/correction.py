@@ -113,7 +113,7 @@ def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
 def _flip_islands(contour: Contour, positions: Array, signs: Array, sign: int) -> None:
     """In place, remove each stray piece (`sign` −1) or fill each hole (1) that has such a mark in its middle."""
     index = np.rint(positions).astype(int)
-    on_grid = ((index.T >= 0) & (index.T < contour.grid.shape)).all(1)
+    on_grid = ((index.T >= 0) & (contour.grid.shape > index.T)).all(1)
     marks, opposed = (tuple(index[:, on_grid & (signs == one)]) for one in (sign, -sign))
     if not ((depths := sign * contour.phi[marks]) >= _LEAST_DEPTH).any():
         return

@@ -8,12 +8,12 @@ from ..kernels.contrast import blur, edge_strength, normalise_locally
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
-from ..kernels.sampling import warp
+from ..kernels.sampling import sample_posed, warp
 from ..model.grid import Grid, homogeneous
 from ..model.layout import carried
 from ..registration.features import Picture
 from ..registration.search import Shifts, reaches
-from .pose_search import best_motion, sample_posed
+from .pose_search import best_motion
 from .whereabouts import Whereabouts
 
 _WINDOWS = 2.0, 4.0  # of the local normalisation of intensities and of edges, in voxels

@@ -7,8 +7,7 @@ from scipy.special import xlogy
 
 from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
-from ..kernels.products import multiply
-from ..kernels.sampling import sample, sampling_step
+from ..kernels.sampling import sample, sample_posed, sampling_step
 from ..model.grid import Grid, homogeneous
 from .canvas import Canvas
 from .dictionary import Dictionary
@@ -31,12 +30,6 @@ def _entropy(counts: Array) -> Array:
     shares = counts.reshape(len(counts), -1)
     shares = shares / (shares.sum(1, keepdims=True) + 1e-9)
     return -xlogy(shares, shares).sum(1)
-
-
-def sample_posed(image: Array, to_index: Array, points: Array) -> Array:
-    """`image` (channels, z, y, x) at `points` (n, 3) under each of the matrices (m, 4, 4), as (channels, m, n)."""
-    positions = multiply(to_index[:, :3].transpose(1, 0, 2).reshape(-1, 4), np.c_[points, np.ones(len(points))].T)
-    return sample(image, positions.reshape(3, -1)).reshape(len(image), len(to_index), -1)
 
 
 def best_motion(

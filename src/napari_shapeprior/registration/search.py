@@ -18,7 +18,7 @@ from .linear import spanned_axes
 
 _SIDE = {2: 32, 3: 18}  # voxels along the fixed image's longest side
 _MOST_RATIO = {2: 10, 3: 4}  # of the two images' sizes, before the smaller gets fewer voxels
-_SPINS, _SPUN_VOXELS = 3000, 800
+_SPINS, _SPUN_VOXELS = 6000, 600
 _AXES = -3, -2, -1
 _GOLDEN = (1 + 5**0.5) / 2
 _ICOSAHEDRON = np.array([np.roll([0, a, b * _GOLDEN], k) for a, b, k in product((-1, 1), (-1, 1), range(3))])

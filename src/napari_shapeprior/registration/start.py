@@ -20,8 +20,8 @@ _SCALE_STEP, _SCALE_STEPS = 1.2, {2: 6, 3: 2}  # either way, in a plane and in a
 _NEAR = 0.03  # of the image's diagonal; placements that differ less end in the same fit
 _RUNNER_UP = 0.75  # of the best correlation, for a placement to be tried
 _CLEARLY = 1.2
-_CONVINCING = 0.6, 0.33  # correlations at the two coarsest levels that only a round outline reaches when misplaced
-_DISTINCT = 1.3  # the best rotation over the median one, in correlation, unless the outline is round
+_ROUND, _DISTINCT, _OBVIOUS = 1.3, 2.0, 2.5  # leads of the best rotation; a round outline fits at any
+_PLAUSIBLE, _CONVINCING = 0.13, 0.33  # agreements after a trial fit: enough with a distinct lead, and without one
 _FEW, _MANY = 3, 6  # placements that go on to the next test
 _OUTRIGHT = {2: 4.0, 3: 2.0}  # times the score; among so many placements, chance alone finds a somewhat better one
 
@@ -40,16 +40,15 @@ class Starts:
 
     def searched(self, given: Array) -> Array:
         """Wide searches are slow and find chance fits, so they are only for what a narrow one leaves in doubt."""
-        start, looks_round = self._narrow(given)
-        alike = self.levels[0].agreement(Mapping(start)).best > _CONVINCING[0]
-        if alike and not looks_round:
+        (start, lead), is_volume = self._narrow(given), self._grid.spanned.all()
+        if lead > _OBVIOUS:
             return start
         _, ours = self._tried(self.levels[:2], start)
-        alike = alike or ours.best > _CONVINCING[1]
-        rivals = [] if alike or self.rigid else self._resized(given)
-        if not alike and self._grid.spanned.all():
-            rivals += self._any_way_round(given)
-        if looks_round:
+        rivals = []
+        if ours.best < (_PLAUSIBLE if lead > _DISTINCT else _CONVINCING):
+            rivals += [] if self.rigid else self._resized(given)
+            rivals += self._any_way_round(given) if is_volume else []
+        if is_volume and lead < _ROUND:
             rivals += best_spins(self.levels[0].fixed, self.levels[0].moving, start, _FEW)
         if not rivals:
             return start
@@ -66,19 +65,19 @@ class Starts:
         ours, its = (self._tried_at_its_scale(one)[1].score for one in (start, resized))
         return resized if its > _CLEARLY * ours else start
 
-    def _narrow(self, given: Array) -> tuple[Array, bool]:
-        """The best of `given`, its rotations and its changes of size; and whether a volume looks round."""
+    def _narrow(self, given: Array) -> tuple[Array, float]:
+        """The best of `given`, its rotations and its changes of size; and the lead: best rotation over median one."""
         level, grid = self.levels[0], self._grid
         turns = rotations(grid)
         changes = turns if self.rigid else np.r_[turns, resizings(grid, _NEAR_SCALES)]
         found = best_shifts(level.fixed, level.moving, given[:3, :3] @ changes)
         turned = [score for score, _ in found[: len(turns)]]
-        looks_round = bool(grid.spanned.all() and max(turned) < _DISTINCT * np.median(turned))
+        lead = max(turned) / (float(np.median(turned)) + 1e-9)
         if not (others := [other for other in _best(found, _FEW) if _differ(other, given, grid)]):
-            return given, looks_round
+            return given, lead
         fits = [self.trial(level, one, one, True) for one in (given, *others)]
         scores = [level.agreement(Mapping(fit)).score for fit in fits]
-        return fits[np.argmax([_CLEARLY * scores[0], *scores[1:]])], looks_round
+        return fits[np.argmax([_CLEARLY * scores[0], *scores[1:]])], lead
 
     def _shifted(self, linear_parts: Array) -> list[tuple[float, Array]]:
         level = self.levels[:3][-1]  # fine enough for the smaller image at any of the scales

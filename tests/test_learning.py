@@ -248,6 +248,23 @@ def test_an_island_stays_if_the_click_is_at_its_edge_or_another_mark_wants_it(ki
         assert (sp.correct(opened, **marks).labels.data != body).sum() > 0.4 * (labels != body).sum()
 
 
+def test_a_scribble_over_half_of_a_piece_leaves_the_other_half():
+    labels, _, _ = body_and_island("exclude", 2)
+    scribble = np.zeros_like(labels)
+    scribble[95, 20:55] = True
+    fixed = sp.correct(sp.reopen(noisy(labels), labels), exclude=scribble).labels.data
+    np.testing.assert_array_equal(fixed[:, 70:], labels[:, 70:])
+    assert not fixed[85:, :50].any()
+
+
+def test_the_far_side_of_a_band_across_the_image_is_not_a_hole():
+    labels = np.zeros((60, 300), bool)
+    labels[20:45] = True
+    fixed = sp.correct(sp.reopen(noisy(labels), labels), include=[55, 150]).labels.data
+    assert fixed[55, 150]
+    np.testing.assert_array_equal(fixed[:, :60], labels[:, :60])
+
+
 def test_a_leak_is_cut_off_by_a_scribble_and_removed_by_a_click():
     labels, body, middle = body_and_island("exclude", 2)
     labels[70:95, 56:64], cut = True, np.zeros_like(labels)

@@ -111,7 +111,10 @@ def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
 
 
 def _flip_islands(contour: Contour, positions: Array, signs: Array, sign: int) -> None:
-    """In place, remove each stray piece (`sign` −1) or fill each hole (1) that has such a mark in its middle."""
+    """In place, remove each stray piece (`sign` −1) or fill each hole (1) that has such a click in its middle.
+
+    A scribble shows the extent of a mistake, which may be only part of a piece.
+    """
     index = np.rint(positions).astype(int)
     on_grid = ((index.T >= 0) & (contour.grid.shape > index.T)).all(1)
     marks, opposed = (tuple(index[:, on_grid & (signs == one)]) for one in (sign, -sign))
@@ -121,12 +124,14 @@ def _flip_islands(contour: Contour, positions: Array, signs: Array, sign: int) -
     parts, count = ndimage.label(wrong)
     if count < 2:
         return
-    # The surroundings reach the grid's corner, and the structure itself is its largest piece.
-    main = parts.flat[0] if sign > 0 else np.bincount(parts[wrong]).argmax()
+    # The surroundings reach the grid's border, and the structure itself is its largest piece.
+    border = (parts.take([0, -1], axis).ravel() for axis in np.flatnonzero(contour.grid.spanned))
+    kept = np.concatenate(list(border)) if sign > 0 else np.bincount(parts[wrong]).argmax()
     numbers, regions, flipped = parts[marks], ndimage.find_objects(parts), np.zeros_like(wrong)
-    for number in np.setdiff1d(numbers, [0, main, *parts[opposed]]):
-        island = parts[region := regions[number - 1]] == number
-        if depths[numbers == number].max() >= max(_MIDDLE * np.abs(contour.phi[region][island]).max(), _LEAST_DEPTH):
+    for number in np.setdiff1d(numbers, np.r_[0, kept, parts[opposed]]):
+        island, own = parts[region := regions[number - 1]] == number, depths[numbers == number]
+        middle = max(_MIDDLE * np.abs(contour.phi[region][island]).max(), _LEAST_DEPTH)
+        if len(own) <= _MOST_IN_A_CLICK and own.max() >= middle:
             flipped[region] |= island
     if flipped.any():
         distance = np.abs(quick_distance((contour.phi < 0) ^ flipped, contour.grid))

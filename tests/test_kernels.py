@@ -7,7 +7,17 @@ import pytest
 from phantoms import ellipse
 from scipy import ndimage
 
-from napari_shapeprior.kernels import contrast, fields, filters, levelset, moments, products, regions, sampling
+from napari_shapeprior.kernels import (
+    contrast,
+    distances,
+    fields,
+    filters,
+    levelset,
+    moments,
+    products,
+    regions,
+    sampling,
+)
 
 SHAPES = [(1, 23, 37), (9, 14, 21), (2, 5, 700), (5, 70, 4)]
 pytestmark = pytest.mark.parametrize("shape", SHAPES)
@@ -125,6 +135,39 @@ def test_tally_and_look_up(shape):
     table = random(5, 1, 2, 3)
     expected = np.take_along_axis(filters.resize(table, shape), codes[None].astype(int), 0)[0]
     np.testing.assert_allclose(regions.look_up(table, codes, phi, 2), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (3.5, 1, 1.3)])
+@pytest.mark.parametrize("share", [0.003, 0.5, 0.97])
+def test_distances_on_both_sides(shape, sizes, share):
+    mask = random(*shape[::-1]).T < share
+    expected = sum(ndimage.distance_transform_edt(side, sizes) for side in (mask, ~mask))
+    np.testing.assert_allclose(distances.distance_across(mask, np.array(sizes)), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("side", [False, True])
+def test_distances_are_finite_without_a_boundary(shape, side):
+    np.testing.assert_allclose(distances.distance_across(np.full(shape, side), np.ones(3)), np.linalg.norm(shape))
+
+
+def test_codes_are_the_bins_in_use(shape):
+    features, bins = random(2, np.prod(shape)), (8, 4)
+    features[0] = features[0] * 0.6 - 0.1
+    features[:, ::7] = np.nan
+    codes, used = regions.encode(features, np.zeros(2), np.array([1, 0.5]), bins)
+    known = ~np.isnan(features[0])
+    flat = np.ravel_multi_index(np.floor(8 * features[:, known]).astype(int), bins, mode="clip")
+    np.testing.assert_array_equal(used, np.unique(flat))
+    np.testing.assert_array_equal(used[codes[known]], flat)
+    assert (codes[~known] == len(used)).all()
+
+
+def test_tones_are_counted_by_layer(shape):
+    values, layers = random(3, np.prod(shape)), np.arange(np.prod(shape)) % 4
+    values[:, ::7] = np.nan
+    edges = np.arange(5) - 0.5, [0, 0.25, 0.5, 1]
+    expected = [np.histogram2d(layers, line, edges)[0] for line in values]
+    np.testing.assert_array_equal(regions.tally_tones(values, np.array([0.25, 0.5]), layers), expected)
 
 
 def test_redistancing_keeps_the_contour(shape):

@@ -7,7 +7,7 @@ import pytest
 from phantoms import ellipse
 from scipy import ndimage
 
-from napari_shapeprior.annotation.patches import pieces
+from napari_shapeprior.annotation.patches import filled, pieces
 from napari_shapeprior.kernels import rims
 
 SHAPES = [(1, 40, 53), (17, 22, 25)]
@@ -28,6 +28,12 @@ def test_depths_rims_and_filled_pieces(shape, sizes, seed):
     flat = mask.squeeze()
     np.testing.assert_array_equal(rims.rim_of(depth), np.flatnonzero(flat & ~ndimage.binary_erosion(flat)))
     np.testing.assert_array_equal(pieces(mask, mask, 0).squeeze(), ndimage.binary_fill_holes(flat))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_bay_on_the_border_is_not_a_hole(shape):
+    mask = np.random.default_rng(0).random(shape) < 0.75
+    np.testing.assert_array_equal(filled(mask).squeeze(), ndimage.binary_fill_holes(mask.squeeze()))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -17,6 +17,7 @@ from ..model.regions import label_regions
 from ..registration.features import Picture
 from ..segmentation.fusion import align
 from .frames import Frames, Slice, borrowed_force, distance_to, jump, paint
+from .patches import filled
 
 _GAIN = 1.5  # voxels for each unit of the image's force
 _DEEPEST = 2.0  # voxels; deeper inside counts no more, so that a structure can end at once
@@ -146,8 +147,8 @@ def _advance(frames: Frames, track: _Track, indices: tuple[int, int, int]) -> tu
     )
     parts, _ = ndimage.label(phi < 0)
     inside = np.isin(parts, np.setdiff1d(parts[psi < -0.25], 0))
-    if (last < 0).sum() == _filled(last < 0).sum():
-        inside = _filled(inside)
+    if (last < 0).sum() == filled(last < 0).sum():
+        inside = filled(inside)
     if inside.sum() < min(_LEAST_VOXELS, track.first.sum()):
         return None
     return region, np.where(inside, np.minimum(phi, -0.1), 1), radius - _radius(inside)
@@ -165,7 +166,3 @@ def _strangeness(values: Array, first: Array, last: Array, grid: Grid) -> Array:
     drift = np.nanmedian(values[:, 1, last], 1).reshape(middle.shape) - middle
     beyond = np.maximum(low + np.minimum(drift, 0) - values[:, 2], values[:, 2] - high - np.maximum(drift, 0))
     return np.nan_to_num((beyond / (high - low + 0.02)).max(0)).clip(0, 1)
-
-
-def _filled(mask: Array) -> Array:
-    return ndimage.binary_fill_holes(mask.squeeze()).reshape(mask.shape)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
+from ..kernels.distances import distance_across
 from ..kernels.filters import resize
 from ..kernels.jit import Array
 from ..kernels.levelset import CLEARANCE
@@ -125,7 +125,7 @@ def _around(scene: Scene, seeds: Array, radii: Array) -> Iterator[tuple[float, A
     if not (usable := seeds & scene.known).any():
         return
     voxel, unlike = scene.grid.voxel, scene.unlikeness(usable, 0.5)
-    distance = ndimage.distance_transform_edt(~seeds, voxel)
+    distance = distance_across(seeds, voxel) * ~seeds
     marks, border = np.flatnonzero(seeds), np.flatnonzero(scene.border)
     limits = np.nanmax(unlike) * np.geomspace(0.04, 0.6, 12)
     regions = [part for limit in limits for part in scene.parts(unlike <= limit, seeds)]

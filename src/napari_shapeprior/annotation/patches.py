@@ -10,7 +10,7 @@ from skimage.segmentation import watershed
 
 from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
-from ..kernels.rims import best_loop, cleared, depth_in, rim_of
+from ..kernels.rims import best_loop, border_of, cleared, depth_in, rim_of
 from ..kernels.sampling import sample
 from ..registration.features import Picture
 
@@ -19,13 +19,19 @@ _RAYS, _MOST_RAYS, _DEPTHS = 56, 300, 32  # around a circle; around anything; an
 _STIFFNESS = 0.15
 
 
+def filled(mask: Array) -> Array:
+    """With its holes filled. Labelling the rest is several times as quick as SciPy's flood fill."""
+    parts, count = ndimage.label(~mask)
+    enclosed = np.ones(count + 1, bool)
+    enclosed[border_of(parts)] = False
+    return enclosed.take(parts) | mask
+
+
 def pieces(mask: Array, anchor: Array, share: float = 1) -> Array:
     """The part of `mask` that has most of `anchor`, and any with a `share` of that much, with holes filled."""
     parts, count = ndimage.label(mask)
     votes = np.bincount(parts[anchor & mask], minlength=count + 1)
-    kept = (votes >= max(share * votes.max(), 1)).take(parts)
-    # With a clear border, the first piece of the rest is what lies outside. That is quicker than a flood fill.
-    return ndimage.label(~cleared(kept))[0] != 1
+    return filled(cleared((votes >= max(share * votes.max(), 1)).take(parts)))
 
 
 class Scene:

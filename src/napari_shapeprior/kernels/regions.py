@@ -1,9 +1,60 @@
-"""Counting intensity codes on either side of a contour, and reading a table back, cell by cell of a coarse lattice."""
+"""Intensities as codes: counting them on either side of a contour, and reading a table back by them."""
+
+import math
 
 import numpy as np
 
-from .jit import Array, kernel
+from .jit import Array, as_float32, kernel
 from .pool import run_rows
+
+_BATCH = 1024
+
+
+@kernel
+def _encode(features: Array, low: Array, scale: Array, bins: Array, out: Array, seen: Array) -> None:
+    index, missing = np.empty(_BATCH, np.float32), np.float32(len(seen) - 1)
+    for first in range(0, len(out), _BATCH):
+        count, target = min(_BATCH, len(out) - first), out[first:]
+        index.fill(0)
+        for k in range(len(features)):
+            values, last = features[k, first:], bins[k] - np.float32(1)
+            for i in range(count):
+                own = np.floor((values[i] - low[k]) * scale[k])
+                index[i] = index[i] * bins[k] + (np.float32(0) if own < 0 else last if own > last else own)
+        for i in range(count):
+            target[i] = np.uint16(index[i] if index[i] < missing else missing)
+        for i in range(count):
+            seen[target[i]] = True
+
+
+def encode(features: Array, low: Array, spans: Array, bins: tuple[int, ...]) -> tuple[Array, Array]:
+    """For `features` (dimensions, n): each column's code, and the flat bin that each code stands for.
+
+    Only bins in use get a code. The one after the last is for NaN.
+    """
+    flat, seen = np.empty(features.shape[1], np.uint16), np.zeros(math.prod(bins) + 1, bool)
+    _encode(*map(as_float32, (features, low, bins / spans, bins)), flat, seen)
+    return (seen.cumsum() - seen).astype(np.uint16)[flat], np.flatnonzero(seen[:-1])
+
+
+@kernel
+def _tally_tones(values: Array, tones: Array, layers: Array, out: Array) -> None:
+    rank = np.empty(len(layers), np.uint32)
+    for row in range(len(values)):
+        line, counts = values[row], out[row]
+        rank.fill(0)
+        for tone in tones:
+            for i in range(len(line)):
+                rank[i] += np.uint32(line[i] > tone)
+        for i in range(len(line)):
+            counts[layers[i], rank[i]] += np.int32(line[i] == line[i])
+
+
+def tally_tones(values: Array, tones: Array, layers: Array) -> Array:
+    """For each row of `values`, the counts (layer, how many `tones` are darker). `layers` has one for each column."""
+    out = np.zeros((len(values), layers.max() + 1, len(tones) + 1), np.int32)
+    _tally_tones(as_float32(values), as_float32(tones), layers.astype(np.uint32), out)
+    return out
 
 
 @kernel

@@ -26,6 +26,11 @@ def _sweep(depth: Array, sizes: Array, sign: int) -> None:
             flat[here] = least
 
 
+def border_of(array: Array) -> Array:
+    """The values at both ends of each axis that has more than one."""
+    return np.concatenate([array.take([0, -1], axis).ravel() for axis, size in enumerate(array.shape) if size > 1])
+
+
 def cleared(mask: Array) -> Array:
     """Without the voxels on the array's border."""
     inner, out = (slice(1, -1) if len(mask) > 1 else 0, slice(1, -1), slice(1, -1)), np.zeros(mask.shape, bool)

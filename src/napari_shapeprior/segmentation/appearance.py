@@ -9,7 +9,7 @@ from ..kernels.contrast import blur, edge_strength
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.products import multiply
-from ..kernels.regions import look_up, tally
+from ..kernels.regions import encode, look_up, tally
 from ..kernels.sampling import sampling_step
 from ..model.errors import BlankError
 from ..model.grid import Grid
@@ -73,16 +73,9 @@ def _quantise(features: Array, bins: tuple[int, ...]) -> tuple[Array, Array]:
     flat = features.reshape(len(features), -1)
     low, high = np.nanpercentile(flat[:, :: sampling_step(flat.shape[1], 4000)], (0.2, 99.8), axis=1)
     spans = np.maximum(high - low, 1e-6)
-    index = np.zeros(flat.shape[1], np.float32)
-    for values, start, span, count in zip(flat, low, spans, bins, strict=True):
-        index = index * count + np.floor((values - np.float32(start)) * np.float32(count / span)).clip(0, count - 1)
-    total = int(np.prod(bins))
-    codes = np.fmin(index, total).astype(np.uint16)
-    used = np.flatnonzero(np.bincount(codes, minlength=total)[:total])
-    renumber = np.full(total + 1, len(used), np.uint16)
-    renumber[used] = np.arange(len(used))
+    codes, used = encode(flat, low, spans, bins)
     centres = (np.array(np.unravel_index(used, bins)) + 0.5) / np.array(bins)[:, None]
-    return renumber[codes].reshape(features.shape[1:]), centres * np.sqrt(spans / spans[0])[:, None]
+    return codes.reshape(features.shape[1:]), centres * np.sqrt(spans / spans[0])[:, None]
 
 
 def _first_mixture(centres: Array, counts: Array, components: int) -> Mixture:
@@ -115,7 +108,7 @@ class Appearance:
         extent = grid.voxel * grid.shape
         self._cells = tuple(np.maximum(np.rint(cells * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
         self._cells = (1, cells, cells) if stacked else self._cells
-        strength = np.nan_to_num(self._strength)
+        strength = np.fmax(self._strength, 0)
         near = strength[np.abs(phi) < 2]
         typical = _EDGE_SCALE * (near.mean() if near.size else strength.mean()) + 1e-6
         self.edges = as_float32(_LEAST_G + (1 - _LEAST_G) / (1 + (strength / np.float32(typical)) ** 2))

@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import descend, redistance
-from ..kernels.rims import depth_in
+from ..kernels.rims import border_of, depth_in
 from ..kernels.sampling import sample
 from ..model.errors import InputError
 from ..model.grid import Grid, bounding_region
@@ -125,8 +125,7 @@ def _flip_islands(contour: Contour, positions: Array, signs: Array, sign: int) -
     if count < 2:
         return
     # The surroundings reach the grid's border, and the structure itself is its largest piece.
-    border = (parts.take([0, -1], axis).ravel() for axis in np.flatnonzero(contour.grid.spanned))
-    kept = np.concatenate(list(border)) if sign > 0 else np.bincount(parts[wrong]).argmax()
+    kept = border_of(parts) if sign > 0 else np.bincount(parts[wrong]).argmax()
     numbers, regions, flipped = parts[marks], ndimage.find_objects(parts), np.zeros_like(wrong)
     for number in np.setdiff1d(numbers, np.r_[0, kept, parts[opposed]]):
         island, own = parts[region := regions[number - 1]] == number, depths[numbers == number]

@@ -1,10 +1,10 @@
 """Signed distance functions, negative inside."""
 
 import numpy as np
-from scipy import ndimage
 
+from ..kernels.distances import distance_across
 from ..kernels.filters import resize, smooth
-from ..kernels.jit import Array, as_float32
+from ..kernels.jit import Array
 from ..kernels.levelset import redistance
 from ..model.grid import Grid
 
@@ -18,8 +18,8 @@ def margins(box: Grid, share: float, spanned: Array) -> Array:
 def signed_distance(share: Array, grid: Grid) -> Array:
     """The distance, in the finest voxel, to where `share` (z, y, x), from 0 to 1, crosses a half."""
     inside = share > min(0.5, share.max() / 2)  # a structure thinner than a voxel must not vanish
-    outer, inner = (ndimage.distance_transform_edt(side, grid.voxel) for side in (~inside, inside))
-    phi = as_float32(np.where(inside, 0.5 - inner, outer - 0.5))
+    phi = distance_across(inside, grid.voxel) - np.float32(0.5)
+    np.negative(phi, out=phi, where=inside)
     # Beside the boundary, the shares place it to a fraction of a voxel.
     soft = 0.5 - smooth(share, (0.5,) * 3)
     beside = (np.abs(soft) < 0.4) & ((soft < 0) == inside)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from ..kernels.contrast import blur
-from ..kernels.jit import Array, as_float32
+from ..kernels.jit import Array
+from ..kernels.regions import tally_tones
 from ..kernels.sampling import sample, sample_posed, sampling_step
 from ..model.grid import Grid, homogeneous
 from .canvas import Canvas
@@ -27,9 +28,9 @@ _PENALTY = 0.0025  # in nats, for each squared deviation
 
 
 def _entropy(counts: Array) -> Array:
-    shares = counts.reshape(len(counts), -1)
-    shares = shares / (shares.sum(1, keepdims=True) + 1e-9)
-    return -xlogy(shares, shares).sum(1)
+    counts = counts.reshape(len(counts), -1)
+    total, whole = np.maximum(counts.sum(1), 1), np.arange(counts.max() + 1)
+    return np.log(total) - xlogy(whole, whole).take(counts).sum(1) / total  # a table is quicker than so many logarithms
 
 
 def best_motion(
@@ -77,19 +78,14 @@ class Judge:
         ]
         self._image, self._layers = image[None], np.digitize(depth[near], (-_RIM, 0, _RIM))
         self._points = frame.to_physical(np.transpose(np.unravel_index(near, frame.shape)))
-        self._tones: Array | None = None
+        self._tones: Array = np.zeros(0)
 
     def scores(self, to_index: Array) -> Array:
         """For matrices (n, 4, 4) from the frame's space to the image's indices. The first call sets the tones."""
         (values,) = sample_posed(self._image, to_index, self._points)
-        if (known := ~np.isnan(values)).any() and self._tones is None:
-            seen = values[known]
-            self._tones = as_float32(
-                np.quantile(seen[:: sampling_step(seen.size, 2000)], np.arange(1, _TONES) / _TONES)
-            )
-        tones = sum((values > tone).view(np.uint8) for tone in (() if self._tones is None else self._tones))
-        cells = (np.arange(len(values))[:, None] * 4 + self._layers) * _TONES + tones
-        joint = np.bincount(cells[known], minlength=len(values) * 4 * _TONES).reshape(-1, 4, _TONES)
+        if not self._tones.size and (seen := values[~np.isnan(values)]).size:
+            self._tones = np.quantile(seen[:: sampling_step(seen.size, 2000)], np.arange(1, _TONES) / _TONES)
+        joint = tally_tones(values, self._tones, self._layers)
         return _entropy(joint.sum(1)) + _entropy(joint.sum(2)) - _entropy(joint)
 
 

@@ -33,7 +33,7 @@ def encode(features: Array, low: Array, spans: Array, bins: tuple[int, ...]) -> 
     Only bins in use get a code. The one after the last is for NaN.
     """
     flat, seen = np.empty(features.shape[1], np.uint16), np.zeros(math.prod(bins) + 1, bool)
-    _encode(*map(as_float32, (features, low, bins / spans, bins)), flat, seen)
+    _encode(as_float32(features), *as_float32([low, np.divide(bins, spans), np.array(bins)]), flat, seen)
     return (seen.cumsum() - seen).astype(np.uint16)[flat], np.flatnonzero(seen[:-1])
 
 

@@ -14,7 +14,7 @@ def correlation(a: Array, b: Array) -> float:
     known = np.isfinite(a) & np.isfinite(b)
     if not known.any():
         return 0.0
-    a, b = (values[known] - values[known].mean(dtype=float) for values in (a, b))
+    a, b = (values - values.mean(dtype=float) for values in (a[known], b[known]))
     spread = np.sqrt((a * a).sum() * (b * b).sum())
     return float((a * b).sum() / spread) if spread > 0 else 0.0
 

@@ -19,7 +19,6 @@ from .live import RESULT, Picture
 from .on_demand import OnDemand
 from .panel import Frame
 
-_SLOW_START = 2**22  # voxels; with more, the solver's first step is too long to wait for
 _GLOW = {
     "colormap": Colormap([[1, 0.4, 0, 0], [1, 0.4, 0, 1]], name="weight"),
     "opacity": 0.3,
@@ -48,13 +47,11 @@ def pair_job(fixed: Source, moving: Source, options: RegisterOptions) -> Iterato
         )
         return {RESULT: Picture("image", f"{moving.name} (warping)", data, look, beneath=True)}
 
-    if grid.size > _SLOW_START:
-        start = options.get("initial") or Transform.placement(grid, source.grid)
-        if isinstance(start, Transform) and start.fixed.ndim == grid.ndim:
-            start.apply(
-                source, onto=grid.cropped((slice(0, 1),) * grid.ndim)
-            )  # compiled here, not in the window's thread
-            yield Frame(0, "Looking for a start.", warping(start))
+    # The search for a start can be too long to wait for. If it is quick, this frame is never drawn.
+    start = options.get("initial") or Transform.placement(grid, source.grid)
+    if isinstance(start, Transform) and start.fixed.ndim == grid.ndim:
+        start.apply(source, onto=grid.cropped((slice(0, 1),) * grid.ndim))  # compiled here, not in the window's thread
+        yield Frame(0, "Looking for a start.", warping(start))
     for number, step in enumerate(iter_register(fixed.volume, source, **options)):
         live = warping(step.transform)
         if len(step.mixture.weights) > 1:

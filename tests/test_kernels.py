@@ -140,7 +140,7 @@ def test_tally_and_look_up(shape):
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (3.5, 1, 1.3)])
 @pytest.mark.parametrize("share", [0.003, 0.5, 0.97])
 def test_distances_on_both_sides(shape, sizes, share):
-    mask = random(*shape[::-1]).T < share
+    mask = share > random(*shape[::-1]).T
     expected = sum(ndimage.distance_transform_edt(side, sizes) for side in (mask, ~mask))
     np.testing.assert_allclose(distances.distance_across(mask, np.array(sizes)), expected, rtol=1e-6)
 

@@ -192,5 +192,5 @@ class Dictionary:
 
     def extent(self, direction: Array) -> tuple[Array, Array]:
         """Where a typical example begins and ends along the axes in the columns of `direction`."""
-        along = self.outlines[:_MOST_LEFT_OUT] @ np.linalg.inv(direction).T
-        return along.min(1).mean(0), along.max(1).mean(0)
+        along = np.linalg.inv(direction) @ self.outlines[:_MOST_LEFT_OUT].swapaxes(1, 2)
+        return along.min(2).mean(0), along.max(2).mean(0)

@@ -156,6 +156,16 @@ def test_a_slow_frame_is_painted_after_a_turn_of_the_event_loop(viewer, qtbot, g
     qtbot.waitUntil(window.updatesEnabled)
 
 
+def test_a_small_pair_is_shown_during_a_long_search(viewer, qtbot, gate, monkeypatch):
+    monkeypatch.setattr(register_jobs, "iter_register", lambda *_, **__: iter(lambda: gate.wait(60), True))
+    viewer.open_sample(PLUGIN, "pair")
+    widget = dock(viewer, REGISTER)
+    widget.run_button.click()
+    qtbot.waitUntil(lambda: any(name.endswith("(warping)") for name in names(viewer)), timeout=60_000)
+    assert widget.status.text() == "Looking for a start."
+    widget.stop_button.click()
+
+
 def test_no_two_live_layers_are_added_in_one_turn(viewer, qtbot, gate):
     viewer.open_sample(PLUGIN, "pair")
     widget, counts = dock(viewer, REGISTER), [len(viewer.layers)]

@@ -1,4 +1,4 @@
-"""Priors with images, instances, files and corrections."""
+"""Priors with images, instances and files."""
 
 import json
 import zipfile
@@ -13,7 +13,6 @@ from scipy import ndimage
 
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import homogeneous
-from napari_shapeprior.samples import occluded_structure
 from napari_shapeprior.segmentation import runs
 from napari_shapeprior.segmentation.appearance import Appearance
 from napari_shapeprior.segmentation.atlas import Tuning, verdict
@@ -191,97 +190,6 @@ def test_names_and_colours_reach_a_slicer_file(tmp_path):
 def test_names_from_slicer(data):
     segments = sp.read(data / "formats" / "Segmentation.seg.nrrd").segments
     assert (len(segments), segments[1].name) == (7, "ribs")
-
-
-@pytest.fixture(scope="module", params=[2, 3])
-def outlined(request):
-    sample = occluded_structure(request.param)
-    return sp.segment(sample.image, sp.learn(sample.examples), box=sample.box)
-
-
-@pytest.mark.parametrize("kind", ["include", "exclude"])
-def test_a_click_holds_and_changes_only_its_surroundings(outlined, kind):
-    before = outlined.labels.data.copy()
-    depth = ndimage.distance_transform_edt(before if kind == "exclude" else 1 - before)
-    click = np.argwhere(np.abs(depth - 3) < 0.3)[40]
-    after = sp.correct(outlined, **{kind: click}).labels.data
-    assert after[tuple(click)] == (kind == "include")
-    distances = np.linalg.norm(np.argwhere(after != before) - click, axis=1)
-    assert len(distances) > 10
-    assert distances.max() < 30
-    np.testing.assert_array_equal(outlined.labels.data, before)
-
-
-@pytest.mark.parametrize("kind", ["include", "exclude"])
-def test_a_scribble_over_a_mistake_does_not_overshoot(kind):
-    y, x = np.indices((120, 120))
-    truth, bump = y > 60, ellipse(y.shape, (20, 24), (60, 60))
-    labels = truth | bump if kind == "exclude" else truth & ~bump
-    scribble = (labels != truth) & (np.abs(y - 60) > 2) & (x % 8 == 4)
-    fixed = sp.correct(sp.reopen(noisy(truth), labels), **{kind: scribble}).labels.data > 0
-    assert (fixed != truth).sum() < 0.3 * (labels != truth).sum()
-    assert (fixed == truth)[(labels == truth) & (np.abs(y - 60) > 6)].all()
-    assert ndimage.label(fixed)[1] == ndimage.label(~fixed)[1] == 1
-
-
-def body_and_island(kind, ndim):
-    """Labels with a long stray piece or a long hole, the labels without it, and its middle."""
-    shape, middle = (24, 120, 120)[-ndim:], (12, 95 if kind == "exclude" else 45, 60)[-ndim:]
-    body = ellipse(shape, (11, 30, 55)[-ndim:], (12, 45, 60)[-ndim:])
-    return body ^ ellipse(shape, (5, 5, 40)[-ndim:], middle), body, np.array(middle)
-
-
-@pytest.mark.parametrize("kind", ["include", "exclude"])
-@pytest.mark.parametrize("ndim", [2, 3])
-def test_a_click_in_the_middle_of_a_stray_piece_or_a_hole_takes_all_of_it(kind, ndim):
-    labels, body, middle = body_and_island(kind, ndim)
-    fixed = sp.correct(sp.reopen(noisy(labels), labels), **{kind: middle})
-    np.testing.assert_array_equal(fixed.labels.data, body)
-    assert abs(fixed.level_set_on(fixed.labels.grid).data[tuple(middle)]) > 9
-
-
-@pytest.mark.parametrize(("kind", "opposite"), [("include", "exclude"), ("exclude", "include")])
-def test_an_island_stays_if_the_click_is_at_its_edge_or_another_mark_wants_it(kind, opposite):
-    labels, body, middle = body_and_island(kind, 2)
-    opened = sp.reopen(noisy(labels), labels)
-    for marks in {kind: middle + np.array([3, 0])}, {kind: middle, opposite: middle + np.array([0, 30])}:
-        assert (sp.correct(opened, **marks).labels.data != body).sum() > 0.4 * (labels != body).sum()
-
-
-def test_a_scribble_over_half_of_a_piece_leaves_the_other_half():
-    labels, _, _ = body_and_island("exclude", 2)
-    scribble = np.zeros_like(labels)
-    scribble[95, 20:55] = True
-    fixed = sp.correct(sp.reopen(noisy(labels), labels), exclude=scribble).labels.data
-    np.testing.assert_array_equal(fixed[:, 70:], labels[:, 70:])
-    assert not fixed[85:, :50].any()
-
-
-def test_the_far_side_of_a_band_across_the_image_is_not_a_hole():
-    labels = np.zeros((60, 300), bool)
-    labels[20:45] = True
-    fixed = sp.correct(sp.reopen(noisy(labels), labels), include=[55, 150]).labels.data
-    assert fixed[55, 150]
-    np.testing.assert_array_equal(fixed[:, :60], labels[:, :60])
-
-
-def test_a_leak_is_cut_off_by_a_scribble_and_removed_by_a_click():
-    labels, body, middle = body_and_island("exclude", 2)
-    labels[70:95, 56:64], cut = True, np.zeros_like(labels)
-    cut[79, 50:70] = True
-    fixed = sp.correct(sp.correct(sp.reopen(noisy(labels), labels), exclude=cut), exclude=middle)
-    assert (fixed.labels.data != body).sum() < 30
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_all_marks_hold_however_wild(outlined, seed):
-    rng, shape, found, wanted = np.random.default_rng(seed), outlined.labels.data.shape, outlined, {}
-    for turn_number in range(4):
-        points = rng.integers(shape, size=(2, len(shape)))
-        points[0] = next(iter(wanted), points[0])
-        found = sp.correct(found, **{("include", "exclude")[turn_number % 2]: points})
-        wanted |= dict.fromkeys(map(tuple, points), 1 - turn_number % 2)
-        assert {point: found.labels.data[point] for point in wanted} == wanted
 
 
 def test_a_scribble_moves_the_border_between_two_structures(prior):

@@ -10,6 +10,7 @@ from scipy import ndimage
 from ..kernels.contrast import blur
 from ..kernels.filters import smooth
 from ..kernels.jit import Array
+from ..kernels.rims import holes_in
 from ..model.errors import InputError
 from ..model.grid import Grid, Region, bounding_region, homogeneous
 from ..model.options import check_range
@@ -147,7 +148,7 @@ def _advance(frames: Frames, track: _Track, indices: tuple[int, int, int]) -> tu
     )
     parts, _ = ndimage.label(phi < 0)
     inside = np.isin(parts, np.setdiff1d(parts[psi < -0.25], 0))
-    if (last < 0).sum() == filled(last < 0).sum():
+    if not holes_in(last < 0)[1].any():
         inside = filled(inside)
     if inside.sum() < min(_LEAST_VOXELS, track.first.sum()):
         return None

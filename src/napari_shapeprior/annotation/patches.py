@@ -10,7 +10,7 @@ from skimage.segmentation import watershed
 
 from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
-from ..kernels.rims import best_loop, border_of, cleared, depth_in, rim_of
+from ..kernels.rims import best_loop, cleared, depth_in, holes_in, rim_of
 from ..kernels.sampling import sample
 from ..registration.features import Picture
 
@@ -20,11 +20,8 @@ _STIFFNESS = 0.15
 
 
 def filled(mask: Array) -> Array:
-    """With its holes filled. Labelling the rest is several times as quick as SciPy's flood fill."""
-    parts, count = ndimage.label(~mask)
-    enclosed = np.ones(count + 1, bool)
-    enclosed[border_of(parts)] = False
-    return enclosed.take(parts) | mask
+    parts, enclosed = holes_in(mask)
+    return enclosed.take(parts) | mask if enclosed.any() else mask
 
 
 def pieces(mask: Array, anchor: Array, share: float = 1) -> Array:

@@ -1,34 +1,24 @@
 """Finding and measuring the boundaries of many small masks."""
 
 import numpy as np
+from scipy import ndimage
 
 from .jit import Array, as_float32, kernel
+from .paths import UNREACHED, spread
 
 _STRIDE = 3  # the most that a loop moves sideways in one step
 
 
-@kernel
-def _sweep(depth: Array, sizes: Array, sign: int) -> None:
-    """From the neighbours that come earlier in memory or, with a negative `sign`, later."""
-    count, height, width = depth.shape
-    flat = depth.reshape(-1)
-    offsets, lengths = np.zeros(13, np.int64), np.zeros(13, np.float32)
-    for n in range(13):
-        z, y, x = n // 9 - 1, n // 3 % 3 - 1, n % 3 - 1
-        offsets[n] = sign * ((z * height + y) * width + x)
-        lengths[n] = np.sqrt((z * sizes[0]) ** 2 + (y * sizes[1]) ** 2 + (x * sizes[2]) ** 2)
-    for step in range(len(flat)):
-        here = step if sign > 0 else len(flat) - 1 - step
-        least = flat[here]
-        if least > 0:
-            for n in range(0 if count > 1 else 9, 13):
-                least = min(least, flat[here + offsets[n]] + lengths[n])
-            flat[here] = least
+def holes_in(mask: Array) -> tuple[Array, Array]:
+    """The numbered parts of the rest of `mask`, and for each number whether that part is enclosed.
 
-
-def border_of(array: Array) -> Array:
-    """The values at both ends of each axis that has more than one."""
-    return np.concatenate([array.take([0, -1], axis).ravel() for axis, size in enumerate(array.shape) if size > 1])
+    Labelling is several times as quick as SciPy's flood fill.
+    """
+    parts, count = ndimage.label(~mask)
+    enclosed = np.arange(count + 1) > 0
+    for axis in np.flatnonzero(np.array(mask.shape) > 1):
+        enclosed[parts.take([0, -1], axis)] = False
+    return parts, enclosed
 
 
 def cleared(mask: Array) -> Array:
@@ -40,9 +30,8 @@ def cleared(mask: Array) -> Array:
 
 def depth_in(mask: Array, sizes: Array) -> Array:
     """The chamfer distance to the nearest voxel outside `mask`. The array's own border counts as outside."""
-    depth = cleared(mask) * np.float32(1e9)
-    for sign in 1, -1:
-        _sweep(depth, as_float32(sizes), sign)
+    depth = cleared(mask) * UNREACHED
+    spread(depth, 1, sizes)
     return depth
 
 

@@ -1,33 +1,41 @@
 """Correcting a result with clicks and scribbles."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
-from ..kernels.levelset import descend, redistance
-from ..kernels.rims import border_of, depth_in
+from ..kernels.rims import depth_in, holes_in
 from ..kernels.sampling import sample
 from ..model.errors import InputError
 from ..model.grid import Grid, bounding_region
+from .canvas import Canvas
 from .contour import Contour
 from .distance import quick_distance
 from .marks import marked_voxels
+from .pushing import push_for_click, push_for_scribble
 from .result import Outline, Segmentation
 
 _MOST_PUSHES = 40  # for one scribble; whatever is left is still set voxel by voxel
-# How far a push goes and how wide it is, in depths of its mark. People click in the middle of a mistake, so the true
-# boundary lies beyond. A scribble shows the mistake's extent itself, and may run right up to that boundary.
-_CLICK, _SCRIBBLE = (1.7, 2.0), (1.2, 0.25)
-_LEAST_WIDTH = 3.5  # voxels
 _SLIVER = 4.0, 0.2  # half its width, at most: in voxels, and as a share of the structure's depth
 _MOST_IN_A_CLICK, _NEARBY = 4, 7  # marks, as the mouse may slip; within so many voxels
 _MIDDLE, _LEAST_DEPTH = 0.6, 1.5  # of a mark that means a whole island: as a share of its depth, and in voxels
-_TRUST = 0.25  # what is left of the image's force near a mark, where it has just been proved wrong
-_HOLD = 0.4  # the pull towards the pushed contour
+
+
+@dataclass(frozen=True, eq=False)
+class _Marks:
+    """Indices (3, n) on `grid`, and for each 1 to include it or −1 to exclude it."""
+
+    positions: Array
+    signs: Array
+    grid: Grid
+
+    def is_click(self, number: int) -> bool:
+        """Or else part of a scribble."""
+        offsets = self.positions.T[self.signs == self.signs[number]] - self.positions[:, number]
+        return int((np.linalg.norm(offsets * self.grid.voxel, axis=1) < _NEARBY).sum()) <= _MOST_IN_A_CLICK
 
 
 def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) -> Segmentation:
@@ -99,38 +107,39 @@ def _covering(contour: Contour, points: Array) -> Contour:
 
 def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
     contour = _covering(outline.contour, points[inside])
-    positions, signs = as_float32(contour.grid.to_index(points).T), np.where(inside, 1, -1)
+    marks = _Marks(as_float32(contour.grid.to_index(points).T), np.where(inside, 1, -1), contour.grid)
     for sign in -1, 1:
-        _flip_islands(contour, positions, signs, sign)
+        _flip_islands(contour, marks, sign)
     before = contour.phi < 0
-    if scribbles := _push_past(contour, positions, signs):
+    if scribbles := _push_past(contour, marks, outline.canvas):
         for sign in scribbles:
             _clear_slivers(contour, before, sign)
-        _push_past(contour, positions, signs)
+        _push_past(contour, marks, outline.canvas)
     return contour
 
 
-def _flip_islands(contour: Contour, positions: Array, signs: Array, sign: int) -> None:
+def _flip_islands(contour: Contour, marks: _Marks, sign: int) -> None:
     """In place, remove each stray piece (`sign` −1) or fill each hole (1) that has such a click in its middle.
 
     A scribble shows the extent of a mistake, which may be only part of a piece.
     """
-    index = np.rint(positions).astype(int)
+    index = np.rint(marks.positions).astype(int)
     on_grid = ((index.T >= 0) & (contour.grid.shape > index.T)).all(1)
-    marks, opposed = (tuple(index[:, on_grid & (signs == one)]) for one in (sign, -sign))
-    if not ((depths := sign * contour.phi[marks]) >= _LEAST_DEPTH).any():
+    ours, opposed = (np.flatnonzero(on_grid & (marks.signs == one)) for one in (sign, -sign))
+    if not ((depths := sign * contour.phi[*index[:, ours]]) >= _LEAST_DEPTH).any():
         return
     wrong = (contour.phi < 0) == (sign < 0)
-    parts, count = ndimage.label(wrong)
-    if count < 2:
+    parts, is_island = holes_in(~wrong) if sign > 0 else _strays_in(wrong)
+    is_island[parts[*index[:, opposed]]] = False
+    numbers = parts[*index[:, ours]]
+    if not is_island[numbers].any():
         return
-    # The surroundings reach the grid's border, and the structure itself is its largest piece.
-    kept = border_of(parts) if sign > 0 else np.bincount(parts[wrong]).argmax()
-    numbers, regions, flipped = parts[marks], ndimage.find_objects(parts), np.zeros_like(wrong)
-    for number in np.setdiff1d(numbers, np.r_[0, kept, parts[opposed]]):
-        island, own = parts[region := regions[number - 1]] == number, depths[numbers == number]
+    regions, flipped = ndimage.find_objects(parts), np.zeros_like(wrong)
+    for number in np.unique(numbers[is_island[numbers]]):
+        island = parts[region := regions[number - 1]] == number
+        deepest = int(np.where(numbers == number, depths, -np.inf).argmax())
         middle = max(_MIDDLE * np.abs(contour.phi[region][island]).max(), _LEAST_DEPTH)
-        if len(own) <= _MOST_IN_A_CLICK and own.max() >= middle:
+        if depths[deepest] >= middle and marks.is_click(ours[deepest]):
             flipped[region] |= island
     if flipped.any():
         distance = np.abs(quick_distance((contour.phi < 0) ^ flipped, contour.grid))
@@ -139,19 +148,27 @@ def _flip_islands(contour: Contour, positions: Array, signs: Array, sign: int) -
         contour.speed[stale] = 0
 
 
-def _push_past(contour: Contour, positions: Array, signs: Array) -> set[int]:
+def _strays_in(mask: Array) -> tuple[Array, Array]:
+    """Its numbered pieces, and for each number whether that is a piece other than the largest."""
+    parts, count = ndimage.label(mask)
+    stray = np.arange(count + 1) > 0
+    stray[np.bincount(parts[mask]).argmax()] = False
+    return parts, stray
+
+
+def _push_past(contour: Contour, marks: _Marks, canvas: Canvas) -> set[int]:
     """Push past the worst disobeyed mark until all are obeyed. Return the signs of any scribbles that it took."""
     scribbles = set()
     for _ in range(_MOST_PUSHES):
-        misses = np.nan_to_num(signs * sample(contour.phi[None], positions, np.nan)[0], nan=-1)
+        misses = np.nan_to_num(marks.signs * sample(contour.phi[None], marks.positions, np.nan)[0], nan=-1)
         if not len(misses) or misses.max() < 0:
             break
         worst = int(misses.argmax())
-        position, sign = positions[:, worst], int(signs[worst])
-        apart = np.linalg.norm((positions.T[signs == sign] - position) * contour.grid.voxel, axis=1)
-        scribbled = np.count_nonzero(apart < _NEARBY) > _MOST_IN_A_CLICK
-        _push(contour, position, float(misses[worst]), sign, *(_SCRIBBLE if scribbled else _CLICK))
-        if scribbled:
+        position, depth, sign = marks.positions[:, worst], float(misses[worst]), int(marks.signs[worst])
+        if marks.is_click(worst):
+            push_for_click(contour, position, depth, sign, canvas)
+        else:
+            push_for_scribble(contour, position, depth, sign)
             scribbles.add(sign)
     return scribbles
 
@@ -166,40 +183,3 @@ def _clear_slivers(contour: Contour, before: Array, sign: int) -> None:
     old, new = ((inside[region] == (sign < 0)) for inside in (before, now))
     was_stout, is_stout = (depth_in(depth_in(side, voxel) <= radius, voxel) <= radius + 1 for side in (old, new))
     contour.phi[region][new & was_stout & ~is_stout] = -sign / 2
-
-
-def _push(contour: Contour, position: Array, depth: float, sign: int, push: float, spread: float) -> None:
-    """Move the boundary near `position`, which is `depth` on the wrong side of it, in place. `sign` is 1 to include."""
-    grid, width = contour.grid, spread * depth + _LEAST_WIDTH
-    region = grid.region_around(grid.to_physical([position]), 2.5 * width / grid.voxel)
-    part, centre = grid.cropped(region), position - [side.start for side in region]
-    offsets = zip(np.indices(part.shape, sparse=True), centre, grid.voxel, strict=True)
-    squares = as_float32(sum(as_float32((index - middle) * size) ** 2 for index, middle, size in offsets))
-    before = contour.phi[region].copy()
-    window = ((np.exp(squares / np.float32(-2 * width**2)) - 0.05) / 0.95).clip(0) * _facing(before, part, centre)
-    shift = np.float32(sign * (push * depth + 0.1)) * window
-
-    # The level set then resumes, held near the pushed contour.
-    target, edges = before - shift, as_float32(contour.edges[region])
-    speed, phi = _TRUST * (1 - window) * contour.speed[region], redistance(target, grid.voxel, 3)
-    for _ in range(3):
-        phi = descend(phi, speed, edges, target, grid.voxel, min(contour.beta, 1.0), _HOLD / (1 + depth / 2), 1.0, 3)
-        phi = redistance(phi, grid.voxel, 2)
-    phi = before + np.minimum(4 * window, 1) * (phi - before)
-    if (miss := sign * float(sample(phi[None], centre[:, None])[0, 0])) > -0.25:
-        phi -= as_float32(
-            sign * (miss + 0.5) * (1 - squares / (2 * (1 + max(miss, 0) + grid.voxel.max())) ** 2).clip(0) ** 2
-        )
-    contour.phi[region] = phi
-    contour.speed[region] *= 1 - window
-    contour.psi[region] -= shift
-
-
-def _facing(phi: Array, part: Grid, centre: Array) -> Array:
-    """1 where the boundary faces the same way as at `centre`, and 0 on the far side of a thin structure."""
-    gentle, axes = smooth(phi, 1 / part.voxel), np.flatnonzero(part.spanned)
-    slopes = as_float32([np.gradient(gentle, float(part.voxel[axis]), axis=axis) for axis in axes])
-    own = sample(slopes, centre[:, None])[:, 0]
-    # Midway between two sides there is no normal, and both move.
-    lengths = np.sqrt((slopes * slopes).sum(0)) * np.linalg.norm(own)
-    return ((np.einsum("a,azyx->zyx", own, slopes) + 0.1) / (lengths + 0.1)).clip(0, 1)

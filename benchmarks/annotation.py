@@ -63,33 +63,38 @@ def filling() -> None:
         print(f"| `{suite}` | {step} | {axis} |", *(f"{cell:.3f} |" for cell in cells), flush=True)
 
 
-def prompts(mask: np.ndarray) -> list[dict[str, np.ndarray]]:
-    """A box 4% too wide on each side, a smooth lasso a tenth of the size away, and a stroke through the thick part."""
-    box, stroke, size = np.zeros_like(mask), np.zeros_like(mask), mask.sum() ** 0.5
+def box_around(mask: np.ndarray) -> np.ndarray:
+    """4% too wide on each side."""
+    box = np.zeros_like(mask)
     box[bounding_region(mask, np.rint(0.04 * np.array(mask[bounding_region(mask)].shape)))] = True
+    return box
+
+
+def prompts(mask: np.ndarray) -> list[dict[str, np.ndarray]]:
+    """A box, a smooth lasso a tenth of the size away, and a stroke through the thick part."""
+    stroke, size = np.zeros_like(mask), mask.sum() ** 0.5
     depth = ndimage.distance_transform_edt(mask)
     lasso = ndimage.gaussian_filter(ndimage.distance_transform_edt(~mask) - depth, size / 10) < size / 10
     core, deepest = np.argwhere(depth > 0.6 * depth.max()), np.unravel_index(depth.argmax(), depth.shape)
     farthest = core[np.linalg.norm(core - deepest, axis=1).argmax()]
     stroke[tuple(np.linspace(deepest, farthest, 400).round().astype(int).T)] = True
-    return [{"box": box}, {"lasso": lasso}, {"include": stroke & (depth > 1)}]
+    return [{"box": box_around(mask)}, {"lasso": lasso}, {"include": stroke & (depth > 1)}]
 
 
 def outlining() -> None:
-    print("| Structure | Box | Lasso | Scribble | Carried through the volume |")
+    print("| Structure | Box | Lasso | Scribble | Carried through the volume | Box around the volume |")
     for name, (suite, ids, axis) in STRUCTURES.items():
         rows = []
         for image, truth in list(cases(suite))[-6:]:
             mask = plane = np.isin(truth.data, ids)
-            picture, carried = image, np.nan
+            picture, solid = image, [np.nan] * 2
             if axis is not None:
                 index, drawn = int(np.moveaxis(mask, axis, 0).sum((1, 2)).argmax()), np.zeros(mask.shape, "u1")
                 plane, picture = mask.take(index, axis), image.data.take(index, axis)
                 np.moveaxis(drawn, axis, 0)[index] = plane
-                carried = mean_dice(sp.carry(image, drawn, axis=axis), mask)
-            rows.append(
-                [*(mean_dice(sp.outline(picture, **one).labels.data, plane) for one in prompts(plane)), carried]
-            )
+                found = sp.carry(image, drawn, axis=axis), sp.outline(image, box=box_around(mask)).labels.data
+                solid = [mean_dice(one, mask) for one in found]
+            rows.append([mean_dice(sp.outline(picture, **one).labels.data, plane) for one in prompts(plane)] + solid)
         print(f"| {name} |", *(f"{cell:.2f} |".replace("nan ", "") for cell in np.mean(rows, 0)), flush=True)
 
 

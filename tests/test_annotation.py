@@ -36,6 +36,24 @@ def test_a_box_on_one_slice_outlines_the_whole_object(axis):
     assert overlap(sp.outline(sp.Volume(noisy(truth), grid), box=box).labels, truth) > 0.95
 
 
+@pytest.mark.parametrize("noise", [0.1, 0.6])
+def test_a_box_around_a_ring_in_a_volume(noise):
+    z, y, x = np.indices((30, 60, 60)) - np.reshape([15, 30, 30], (3, 1, 1, 1))
+    truth = np.hypot(np.hypot(y, x) - 17, z) < 6
+    assert overlap(sp.outline(noisy(truth, noise=noise), box=prompts(truth)["box"]).labels, truth) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_box_in_a_volume_of_noise_gives_an_outline_there(seed):
+    rng, shape = np.random.default_rng(seed), (14, 20, 24)
+    image = sp.Volume(rng.normal(size=shape), oblique_grid(shape, rng.choice([1, 2, 9], 3)))
+    box, low = np.zeros(shape, bool), rng.integers(np.subtract(shape, 2))
+    box[tuple(map(slice, low, low + rng.choice([2, 3, 20], 3)))] = True
+    steps = list(sp.iter_outline(image, box=box))
+    assert (np.diff([step.progress for step in steps]) >= 0).all()
+    assert steps[-1].labels.data[box].any() or steps[-1].problem
+
+
 @pytest.mark.parametrize("shape", [(40, 50), (12, 20, 24), (1, 30, 30), (80, 90, 100)])
 def test_reopening_changes_no_voxel(shape):
     rng = np.random.default_rng(0)

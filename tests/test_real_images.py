@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import napari_shapeprior as sp
+from napari_shapeprior.model.grid import bounding_region
 
 
 @pytest.fixture
@@ -79,3 +80,13 @@ def test_register_two_people_in_thick_slices(data, suite, names, dice):
 def test_segment_a_heart_that_was_scanned_sideways(data):
     images, labels = cases(data, "heart", ("p059_ED", "p001_ED", "p008_ED", "p019_ED", "p028_ED"))
     assert mean_dice(sp.segment(images[0], sp.learn(labels[1:], images=images[1:])).labels, labels[0]) > 0.75
+
+
+def test_a_box_around_a_hippocampus_without_examples(data):
+    names = sorted(path.name.split(".")[0] for path in (data / "hippocampus" / "labels").iterdir())[:4]
+    scores = []
+    for image, truth in zip(*cases(data, "hippocampus", names), strict=True):
+        box = np.zeros(truth.grid.shape, bool)
+        box[bounding_region(truth.data)] = True
+        scores.append(mean_dice(sp.outline(image, box=box).labels.data, truth.data > 0))
+    assert np.mean(scores) > 0.55

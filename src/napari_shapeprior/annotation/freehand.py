@@ -1,39 +1,33 @@
-"""An outline from the level set alone, for when there are no examples yet."""
+"""An outline from what the user drew, for when there are no examples yet."""
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
-from ..kernels.filters import smooth
+from ..kernels.filters import resize
 from ..kernels.jit import Array
 from ..model.errors import InputError
-from ..model.grid import Grid
+from ..model.grid import Grid, Region, bounding_region
 from ..model.memory import check_memory
+from ..model.scores import dice
 from ..model.volume import Volume, as_volume
-from ..registration.features import Picture
 from ..segmentation.api import finish
-from ..segmentation.appearance import CLOSE, Appearance
 from ..segmentation.canvas import Canvas
-from ..segmentation.contour import DataTerm, FixedShape, evolve
-from ..segmentation.distance import regridded, signed_distance
 from ..segmentation.marks import marked_voxels
-from ..segmentation.pose import sample_band
-from ..segmentation.result import Outline, Segmentation, SegmentationStep
-from ..segmentation.wall import Wall
+from ..segmentation.result import Segmentation, SegmentationStep
 from .carrying import iter_carry
 from .editing import reopen
 from .guesses import Guess, around_scribble, in_box, in_lasso
-from .patches import LARGE, pieces
+from .settling import settled
 
 _GUESSES = {"box": in_box, "lasso": in_lasso, "include": around_scribble}
-_MOST_VOXELS = 1_500_000
-_HOLD = 1.2  # of the first guess, beside the image's force
-_CLEAR, _GAIN = 0.85, 0.05  # the separation that relabelling must reach, and what it must add
-_PULL, _BETA = 0.5, 2.5
-_ROUNDS = 4
+_SLICED_VOXELS = 250_000
+_MOST_OBLONG = 4.0  # a slice's voxels, for it to be worth outlining
+_SURE, _AGREED = 0.82, 0.85  # a confidence that needs no check, and a Dice that passes it
 
 
 class OutlineOptions(TypedDict, total=False):
@@ -88,8 +82,13 @@ def iter_outline(
     else:
         raise InputError("Nothing says which object is meant. Give a box, a lasso or a scribble to include.")
 
-    on_one_slice = canvas.grid.spanned.all() and not drawn.spanned.all()
-    for step in _through_slices(canvas, kind, mask, drawn) if on_one_slice else _rounds(canvas, kind, mask, drawn):
+    if canvas.grid.spanned.all() and not drawn.spanned.all():
+        steps = _through_slices(canvas, kind, mask, drawn)
+    elif canvas.grid.spanned.all() and kind == "box":
+        steps = _in_solid_box(canvas, in_box(canvas, mask, drawn))
+    else:
+        steps = settled(canvas, _GUESSES[kind](canvas, mask, drawn))
+    for step in steps:
         yield step
     yield finish(step, image.grid, include, exclude)
 
@@ -97,7 +96,7 @@ def iter_outline(
 def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iterator[SegmentationStep]:
     image, axis = canvas.image, int(np.argmax(drawn.spacing * ~drawn.spanned))
     index = round(canvas.grid.to_index(drawn.origin)[axis])
-    plane = image.cropped((slice(None),) * axis + (slice(index, index + 1),) + (slice(None),) * (2 - axis))
+    plane = image.cropped(_slice_at(axis, index))
     prompt: dict[str, Any] = {kind: Volume(mask, drawn)}
     labels = np.zeros(image.grid.shape, np.uint8)
     slices = np.moveaxis(labels, axis, 0)
@@ -112,46 +111,40 @@ def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iter
         slices[carried.index] = carried.labels
         yield replace(shown, progress=carried.progress)
     found = reopen(image, labels)
-    yield replace(shown, outlines=found.outlines)
+    yield replace(shown, progress=1, outlines=found.outlines)
 
 
-def _relabelled(picture: Picture, guess: Guess, first: Array, thickness: float) -> Array:
-    """φ of all that looks like the guess, if intensity alone tells that from its surroundings; or else `first`.
+def _in_solid_box(canvas: Canvas, guess: Guess) -> Iterator[SegmentationStep]:
+    """A box says less in a volume than in a plane, so a doubtful outline is checked against a middle slice, carried.
 
-    The contour moves too slowly to fill a long arm or to leave a deep bay.
+    If the two disagree, the middle slices along all axes vote.
     """
-    grid, phi = guess.grid, first
-    appearance, rim = Appearance(picture.values, grid, phi, thickness / 2), max(thickness / 2, 2)
-    beyond = (signed_distance(guess.bound, grid) / (0.15 * thickness) + 0.5).clip(0)
-    held = _HOLD * (phi / thickness).clip(-1, 1) + 2 * beyond
-    for _ in range(3):
-        force = smooth(appearance.speed(phi, np.inf), max(0.06 * thickness, 0.5) / grid.voxel)
-        if (inside := pieces(force + held < 0, guess.mask, LARGE)).any():
-            phi = signed_distance(inside, grid)
-    return phi if appearance.separation(phi, rim) > max(_CLEAR, appearance.separation(first, rim) + _GAIN) else first
+    for step in settled(canvas, guess):
+        yield replace(step, progress=0.2 * step.progress)
+    if step.outlines[1].confidence > _SURE:
+        return
+    grid = guess.view.within(_SLICED_VOXELS)
+    small = Canvas(Volume.from_channels(canvas.picture(guess.view, grid).values, grid))
+    share, own = resize(guess.bound, grid.shape), resize(step.outlines[1].contour.phi, grid.shape) < 0
+    bound, votes = share >= share.max() / 2, []
+    for done, middle in enumerate(middles := _middle_slices(grid.cropped(bounding_region(bound)), canvas.grid.spacing)):
+        with suppress(InputError):  # a slice that shows no object has no vote
+            for carried in _through_slices(small, "box", np.ones(middle.shape, bool), middle):
+                yield replace(step, progress=0.2 + 0.7 * (done + carried.progress) / len(middles))
+            votes.append((carried.labels_on(grid).data != 0) & bound)
+        if len(votes) == 1 and dice(votes[0], own).get(1, 0) > _AGREED:
+            return
+    if votes and (mask := resize(np.mean(votes, 0), guess.grid.shape) >= 0.5).any():
+        for step in settled(canvas, replace(guess, mask=mask)):
+            yield replace(step, progress=0.9 + 0.1 * step.progress)
 
 
-def _rounds(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iterator[SegmentationStep]:
-    guess = _GUESSES[kind](canvas, mask, drawn)
-    fine, grid = canvas.picture(guess.view, guess.view.within(_MOST_VOXELS)), guess.grid
-    pictures = [fine.resized(grid), fine] if fine.grid.size > 1.5 * grid.size else [fine.resized(grid)]
-    phi, energy = signed_distance(guess.mask, grid), 0.0
-    thickness = max(-float(phi.min()), 1.5) * grid.finest
-    if wall := Wall.along(sample_band(phi, grid), fine, thickness):
-        phi = phi - np.float32(wall.offset / grid.finest)
-    else:
-        phi = _relabelled(pictures[0], guess, phi, thickness / grid.finest)
-    for level, picture in enumerate(pictures):
-        if level:
-            phi, grid = regridded(phi, grid, picture.grid), picture.grid
-        data: DataTerm
-        data = appearance = Appearance(picture.values, grid, phi, thickness / grid.finest / 2, CLOSE)
-        if wall:
-            appearance.speed(phi)  # fits the mixtures that the result reports
-            data = wall.force(picture, phi)
-        for number, contour in enumerate(evolve(phi, grid, data, FixedShape(phi), _BETA, _PULL, _ROUNDS), 1):
-            energy -= contour.gain
-            outlines = {1: Outline(contour, canvas, contour.weights, *appearance.mixtures)}
-            progress = (level + number / _ROUNDS) / len(pictures)
-            yield SegmentationStep(progress, energy, outlines, None, np.dtype(np.uint8), {}, None)
-        phi = contour.phi
+def _middle_slices(box: Grid, spacing: Array) -> list[Grid]:
+    """Along each axis, those with the squarest pixels first. The image's voxels measure `spacing`."""
+    oblong = [max(sides) / min(sides) for sides in (np.delete(spacing, axis) for axis in range(3))]
+    axes = [axis for axis in np.argsort(np.round(oblong, 3), kind="stable") if oblong[axis] < _MOST_OBLONG]
+    return [box.cropped(_slice_at(axis, box.shape[axis] // 2)) for axis in axes]
+
+
+def _slice_at(axis: int, index: int) -> Region:
+    return tuple(slice(index, index + 1) if each == axis else slice(None) for each in range(3))

@@ -145,3 +145,15 @@ def test_the_cheapest_way_is_dijkstras(shape):
     steps = index[:, None] - index
     graph = (np.abs(steps).max(2) == 1) * np.linalg.norm(steps * sizes, axis=2) * tolls.ravel()
     np.testing.assert_allclose(cheapest_way(starts, tolls, sizes).ravel(), dijkstra(graph, indices=50), rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clicks_among_many_objects_give_the_labels_of_their_level_sets(seed):
+    rng, (y, x) = np.random.default_rng(seed), np.indices((90, 120))
+    labels, _ = ndimage.label(np.hypot(y % 30 - 15, x % 30 - 15) < 12)
+    found = first = sp.reopen(noisy(labels > 0), labels)
+    for kind in "include", "exclude", "include":
+        found = sp.correct(found, **{kind: rng.integers(labels.shape)})
+    np.testing.assert_array_equal(found.labels.data, found.labels_on(found.labels.grid).data)
+    np.testing.assert_array_equal(first.labels.data, labels)
+    assert (found.labels.data != labels).any()

@@ -1,7 +1,7 @@
 """Correcting a result with clicks and scribbles."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage
@@ -11,6 +11,7 @@ from ..kernels.rims import depth_in, holes_in
 from ..kernels.sampling import sample
 from ..model.errors import InputError
 from ..model.grid import Grid, bounding_region
+from ..model.volume import Volume
 from .canvas import Canvas
 from .contour import Contour
 from .distance import quick_distance
@@ -31,6 +32,14 @@ class _Marks:
     positions: Array
     signs: Array
     grid: Grid
+
+    @classmethod
+    def on(cls, grid: Grid, points: Array, inside: Array) -> Self:
+        return cls(as_float32(grid.to_index(points).T), np.where(inside, 1, -1), grid)
+
+    def misses(self, contour: Contour) -> Array:
+        """How far each lies on the wrong side. Beyond the grid is outside."""
+        return self.signs * sample(contour.phi[None], self.positions, 1.0)[0]
 
     def is_click(self, number: int) -> bool:
         """Or else part of a scribble."""
@@ -68,12 +77,21 @@ def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) ->
     for label, outline in found.outlines.items():
         concerned = wanted | (ids == label) | (ids == 0)
         points = outline.canvas.points(index[concerned])
-        outlines[label] = replace(outline, contour=_obey(outline, points, (wanted & (ids == label))[concerned]))
+        outlines[label] = _obey(outline, points, (wanted & (ids == label))[concerned])
     result = replace(found, outlines=outlines, marks=(index, ids, wanted))
-    labels = result.labels_on(grid)
+    labels = _relabelled(result, [one for label, one in outlines.items() if one is not found.outlines[label]])
     there = labels.data[tuple(index.T)]
     labels.data[tuple(index.T)] = np.where(wanted, ids, np.where((ids == 0) | (there == ids), 0, there))
     return replace(result, labels=labels)
+
+
+def _relabelled(result: Segmentation, changed: list[Outline]) -> Volume:
+    """A copy of its labels, made anew only around the outlines that have `changed`."""
+    labels = replace(result.labels, data=result.labels.data.copy())
+    if changed:
+        region = labels.grid.region_around(np.concatenate([outline.level_set.grid.corners for outline in changed]))
+        labels.data[region] = result.labels_on(labels.grid.cropped(region)).data
+    return labels
 
 
 def _nearest(found: Segmentation, index: Array) -> Array:
@@ -105,9 +123,12 @@ def _covering(contour: Contour, points: Array) -> Contour:
     return replace(contour, phi=phi, psi=psi, speed=speed, edges=edges, grid=grid.padded(widths))
 
 
-def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
+def _obey(outline: Outline, points: Array, inside: Array) -> Outline:
+    """The same outline, if it obeys the marks already."""
+    if (_Marks.on(outline.contour.grid, points, inside).misses(outline.contour) < 0).all():
+        return outline
     contour = _covering(outline.contour, points[inside])
-    marks = _Marks(as_float32(contour.grid.to_index(points).T), np.where(inside, 1, -1), contour.grid)
+    marks = _Marks.on(contour.grid, points, inside)
     for sign in -1, 1:
         _flip_islands(contour, marks, sign)
     before = contour.phi < 0
@@ -115,7 +136,7 @@ def _obey(outline: Outline, points: Array, inside: Array) -> Contour:
         for sign in scribbles:
             _clear_slivers(contour, before, sign)
         _push_past(contour, marks, outline.canvas)
-    return contour
+    return replace(outline, contour=contour)
 
 
 def _flip_islands(contour: Contour, marks: _Marks, sign: int) -> None:
@@ -160,8 +181,7 @@ def _push_past(contour: Contour, marks: _Marks, canvas: Canvas) -> set[int]:
     """Push past the worst disobeyed mark until all are obeyed. Return the signs of any scribbles that it took."""
     scribbles = set()
     for _ in range(_MOST_PUSHES):
-        misses = np.nan_to_num(marks.signs * sample(contour.phi[None], marks.positions, np.nan)[0], nan=-1)
-        if not len(misses) or misses.max() < 0:
+        if ((misses := marks.misses(contour)) < 0).all():
             break
         worst = int(misses.argmax())
         position, depth, sign = marks.positions[:, worst], float(misses[worst]), int(marks.signs[worst])

@@ -7,13 +7,14 @@ from importlib import import_module
 
 from vispy.visuals.line.dash_atlas import DashAtlas
 
+from ..annotation.freehand import outline
 from ..registration.api import register
 from ..samples import occluded_structure
 from ..segmentation.api import segment
 from ..segmentation.prior import learn
 
 
-def _run_both_jobs() -> None:
+def _run_each_job() -> None:
     # Or napari would do these in the window's thread, for the first Vectors or Labels layer.
     import_module("pandas")
     DashAtlas()
@@ -22,8 +23,9 @@ def _run_both_jobs() -> None:
     with suppress(RuntimeError):
         found = segment(sample.image, learn(sample.examples), box=sample.box)
         register(sample.image[::2, ::2], found.labels.data[::2, ::2])
+        outline(sample.image, box=sample.box, include=[0, 0])
 
 
 @cache
 def warm_up() -> None:
-    threading.Thread(target=_run_both_jobs, name="shapeprior warm-up", daemon=True).start()
+    threading.Thread(target=_run_each_job, name="shapeprior warm-up", daemon=True).start()

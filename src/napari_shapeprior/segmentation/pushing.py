@@ -41,7 +41,7 @@ def push_for_click(contour: Contour, position: Array, depth: float, sign: int, c
 
 
 def push_for_scribble(contour: Contour, position: Array, depth: float, sign: int) -> None:
-    """The same for one mark of a scribble, whatever the image shows."""
+    """The same for one mark of a scribble, whose reach does not depend on the image."""
     push, spread, least = _SCRIBBLE
     _Around(contour, position, spread * depth + least).move(push * depth, depth, sign)
 

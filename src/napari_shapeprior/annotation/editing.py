@@ -19,7 +19,7 @@ from ..segmentation.appearance import Appearance
 from ..segmentation.canvas import Canvas
 from ..segmentation.contour import Contour
 from ..segmentation.distance import margins, quick_distance
-from ..segmentation.result import Outline, Segmentation, SegmentationStep
+from ..segmentation.result import Outline, Segmentation, SegmentationStep, region_of
 
 
 def labels_for(image: Volume, labels: Any) -> Volume:
@@ -76,9 +76,7 @@ def edit_for(labels: Any, found: Segmentation, *, reopened: Segmentation | None 
     """
     target = labels if isinstance(labels, Volume) else Volume(labels, found.labels.grid)
     results, grid = [found] if reopened is None else [found, reopened], target.grid.in_unit(found.labels.grid.unit)
-    region = grid.region_around(
-        np.concatenate([o.level_set.grid.corners for r in results for o in r.outlines.values()])
-    )
+    region = region_of((outline for result in results for outline in result.outlines.values()), grid)
     if is_empty(region):
         raise InputError("The result lies outside the labels. Use labels that cover the image.")
     now, part = np.asarray(target.data[region]), grid.cropped(region)

@@ -17,7 +17,7 @@ from .contour import Contour
 from .distance import quick_distance
 from .marks import marked_voxels
 from .pushing import push_for_click, push_for_scribble
-from .result import Outline, Segmentation
+from .result import Outline, Segmentation, region_of
 
 _MOST_PUSHES = 40  # for one scribble; whatever is left is still set voxel by voxel
 _SLIVER = 4.0, 0.2  # half its width, at most: in voxels, and as a share of the structure's depth
@@ -87,11 +87,14 @@ def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) ->
 
 def _relabelled(result: Segmentation, changed: list[Outline]) -> Volume:
     """A copy of its labels, made anew only around the outlines that have `changed`."""
-    labels = replace(result.labels, data=result.labels.data.copy())
+    old, grid = result.labels, result.labels.grid
+    # Zeros that are never written take no memory, and most of a large image is empty.
+    data, used = np.zeros(grid.shape, result.dtype), region_of(result.outlines.values(), grid)
+    data[used] = old.data[used]
     if changed:
-        region = labels.grid.region_around(np.concatenate([outline.level_set.grid.corners for outline in changed]))
-        labels.data[region] = result.labels_on(labels.grid.cropped(region)).data
-    return labels
+        region = region_of(changed, grid)
+        data[region] = result.labels_on(grid.cropped(region)).data
+    return replace(old, data=data)
 
 
 def _nearest(found: Segmentation, index: Array) -> Array:
@@ -173,7 +176,7 @@ def _strays_in(mask: Array) -> tuple[Array, Array]:
     """Its numbered pieces, and for each number whether that is a piece other than the largest."""
     parts, count = ndimage.label(mask)
     stray = np.arange(count + 1) > 0
-    stray[np.bincount(parts[mask]).argmax()] = False
+    stray[np.bincount(parts[mask]).argmax() if count > 1 else count] = False
     return parts, stray
 
 

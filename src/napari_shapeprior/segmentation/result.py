@@ -69,6 +69,12 @@ class Outline:
         return self.contour.confidence
 
 
+def region_of(outlines: Iterable[Outline], grid: Grid) -> Region:
+    """The part of `grid` that holds all their level sets. It may be empty."""
+    corners = [outline.level_set.grid.corners for outline in outlines]
+    return grid.region_around(np.concatenate(corners)) if corners else (slice(0, 0),) * grid.ndim
+
+
 def _overlap(volume: Volume, grid: Grid, fill: float) -> tuple[Region, Array] | None:
     """The part of `grid` that a volume covers, and its values there."""
     region = grid.region_around(volume.grid.corners)
@@ -125,8 +131,7 @@ class SegmentationStep:
     def labels_on(self, grid: Grid) -> Volume:
         """The labels on any grid in the image's space. Where structures overlap, the one that is deeper in wins."""
         labels = Volume(np.zeros(grid.shape, self.dtype), grid, self.segments)
-        corners = [outline.level_set.grid.corners for outline in self.outlines.values()]
-        around = grid.region_around(np.concatenate(corners)) if corners else (slice(0, 0),)
+        around = region_of(self.outlines.values(), grid)
         if is_empty(around):
             return labels
         rows = max(_SLAB * (around[0].stop - around[0].start) // grid.cropped(around).size, 1)

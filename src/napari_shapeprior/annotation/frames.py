@@ -19,6 +19,7 @@ from ..segmentation.distance import quick_distance
 from .editing import labels_for
 
 _JUMP_VOXELS = 10_000
+_FARTHEST = 4.0  # ranges; stray extreme values are clipped there
 _UNKNOWN = 1e6  # a φ that is on neither side
 _SHIFT_COST, _WORTH_A_JUMP = 0.15, 0.1  # in correlation: for the longest shift, and for any
 
@@ -83,6 +84,19 @@ class Frames:
         except InputError:
             return None
         return values.reshape(len(values), -1, *shape)
+
+    def scaled(self, index: int, region: Region, scale: tuple[Any, Any] | None = None) -> tuple[Array, tuple[Any, Any]]:
+        """The intensities (channel, z, y, x), less the first of `scale` and divided by its second; and that scale.
+
+        By default it is their own range.
+        """
+        data = self._frame(index, region).loaded().reshape(*self.grid.cropped(region).shape, -1)
+        if scale is None:
+            _, low, high = intensities(Volume.from_array(data, channel_axis=-1), "image")
+            scale = low, high - low
+        values = as_float32(((np.moveaxis(data, -1, 0) - np.float64(scale[0])) / scale[1]).clip(-_FARTHEST, _FARTHEST))
+        values[:, ~np.isfinite(data).all(-1)] = np.nan
+        return values, scale
 
     def with_slices(self, slices: Iterable[Slice]) -> Any:
         """A copy of the labels with these slices: a Volume if they were one, and otherwise an array."""

@@ -11,16 +11,15 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.products import multiply
 from ..kernels.regions import encode, look_up, tally
 from ..kernels.sampling import sampling_step
-from ..model.errors import BlankError
 from ..model.grid import Grid
 from ..model.mixture import Mixture
 from .contour import BAND
+from .tones import Tones
 
 _BINS = (48,), (24, 8), (20, 6, 3)  # for one, two and three principal components
 _COMPONENTS = 2, 4  # inside and outside
 _BINS_WITH_TEXTURE, _ROUGHNESS = (18, 6), 0.25  # and its weight beside a grey image's intensity
 _CLEAR = 0.7  # a separation by intensity alone that needs no texture
-_KNEE = 7.0  # where compression sets in, in the structure's own deviations
 _LEAST_DEVIATION = 0.056  # as a share of the range
 _REACH = 4.0  # how far out the surroundings count, in thicknesses
 _SEPARATION_POWER = 0.6  # mixtures that overlap push less
@@ -45,27 +44,6 @@ class Locality:
 
 BROAD = Locality(9, 1.3, 0.13, 0.043, 0.6, 4.5)  # saved classifiers were trained on this
 CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7)  # for a contour that a shape prior holds
-
-
-def _contrast(values: Array, inside: Array) -> Array:
-    """Up to three principal components, linear around the structure's own intensities and compressed beyond them."""
-    flat = values.reshape(len(values), -1)
-    stride = sampling_step(flat.shape[1], 4000)
-    some, within = flat[:, ::stride].astype(float), inside.reshape(-1)[::stride]
-    known = ~np.isnan(some[0])
-    if known.sum() < 4:
-        raise BlankError("Nearly all data is missing where the structure is placed. Place it on the image.")
-    some, within = some[:, known], within[known]
-    if len(values) > 1:
-        axes = np.linalg.eigh(np.cov(some))[1].T[::-1][:3]
-        axes *= np.sign(axes.sum(1, keepdims=True) + 1e-9)
-        values, some = np.einsum("pc,czyx->pzyx", as_float32(axes), values), axes @ some
-    own = some[:, within] if within.any() else some
-    centre = np.median(own, 1, keepdims=True)
-    knee = _KNEE * max(np.median(np.abs(own[0] - centre[0])), 0.1 * some[0].std(), 1e-6)
-    out = values - as_float32(centre).reshape(-1, 1, 1, 1)
-    out *= np.float32(1 / knee)
-    return np.arcsinh(out, out=out)
 
 
 def _quantise(features: Array, bins: tuple[int, ...]) -> tuple[Array, Array]:
@@ -99,7 +77,8 @@ class Appearance:
     ) -> None:
         """A `stacked` grid holds frames one above the other, which share their local mixtures."""
         self.grid, self._locality, cells = grid, locality, locality.cells
-        self._features = features = _contrast(blur(values, _DENOISE / grid.voxel, least=0.5), phi < 0)
+        values = blur(values, _DENOISE / grid.voxel, least=0.5)
+        self._features = features = Tones.around(values, phi < 0).of(values)
         self._strength = edge_strength(features, grid.voxel)
         self._encode(features, _BINS[len(features) - 1])
         # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.

@@ -6,10 +6,10 @@ from scipy import ndimage
 from ..kernels.contrast import blur
 from ..kernels.jit import Array
 from ..kernels.rims import holes_in
-from ..kernels.sampling import sample, sampling_step
+from ..kernels.sampling import sample, sampling_step, warp
 from ..model.grid import Grid, Region, bounding_region, homogeneous
 from ..registration.features import Picture
-from ..segmentation.fusion import align
+from ..segmentation.fusion import align_neighbour
 from .frames import Frames, distance_to, jump
 from .likeness import Look
 
@@ -61,10 +61,11 @@ class Track:
         after, self._index = self._exposed_like(after, before, close, _EXPOSED), index
 
         shift = grid.affine[:3, :3] @ jump(before, after, last)
-        (aligned,) = align(Picture(after, grid), {0: (Picture(before, grid), homogeneous(np.ones(3), -shift))}, True)
+        mapping = align_neighbour(Picture(after, grid), Picture(before, grid), homogeneous(np.ones(3), -shift))
+        field = mapping.field_on(grid)
 
-        def moved(arrays: Array, source: Grid) -> Array:
-            return np.array([aligned.carry(one[None], source.inverse, grid, (slice(None),) * 3) for one in arrays])
+        def moved(values: Array, source: Grid) -> Array:
+            return warp(values, mapping.index_map(grid, source), grid.shape, field)
 
         (psi,), self._origins = moved(distance_to(last, grid)[None], grid), moved(self._origins, self._origins_on)
         self._origins_on = grid

@@ -68,7 +68,7 @@ def align(target: Picture, examples: dict[int, tuple[Picture, Array]], deform: b
     elif grid.spanned.all():
         mappings = run_each(lambda example: _register(target, *example), examples.values())
     else:
-        mappings = _register_planes(target, list(coarse.values()))
+        mappings = _register_planes(target, list(coarse.values()), _STACKED)
 
     def compare(item: tuple[int, Mapping]) -> Aligned:
         number, mapping = item
@@ -77,6 +77,13 @@ def align(target: Picture, examples: dict[int, tuple[Picture, Array]], deform: b
         return Aligned(number, mapping, shift, np.nan_to_num(np.abs(features - normalised(warped, grid)), nan=_UNSEEN))
 
     return run_each(compare, zip(examples, mappings, strict=True), grid.size)
+
+
+def align_neighbour(target: Picture, neighbour: Picture, matrix: Array) -> Mapping:
+    """The map to a slice or frame on the same grid, which needs fewer steps than another case does."""
+    if target.grid.spanned.all():
+        return _register(target, neighbour, matrix)
+    return _register_planes(target, [(neighbour, matrix)], replace(_STACKED, max_steps=4))[0]
 
 
 def _register(target: Picture, example: Picture, matrix: Array) -> Mapping:
@@ -88,14 +95,14 @@ def _register(target: Picture, example: Picture, matrix: Array) -> Mapping:
     return Mapping(matrix @ found.matrix, found.nodes, found.u)
 
 
-def _register_planes(target: Picture, examples: Sequence[tuple[Picture, Array]]) -> list[Mapping]:
+def _register_planes(target: Picture, examples: Sequence[tuple[Picture, Array]], settings: Settings) -> list[Mapping]:
     """All at once, as slices of one volume that lie too far apart to interact. One small plane is mostly overhead."""
     target = target.resized(target.grid.within(_PLANE))
     grid = target.grid
     stack = Grid((len(examples), *grid.shape[1:]), grid.affine @ homogeneous([_APART, 1, 1]))
     planes = [warp(p.values, Mapping(matrix).index_map(grid, p.grid), grid.shape) for p, matrix in examples]
     fixed, moving = (Picture(np.concatenate(side, 1), stack) for side in ([target.values] * len(planes), planes))
-    found = deque(Solver(fixed, moving, _STACKED).run(np.eye(4)), 1)[0].mapping
+    found = deque(Solver(fixed, moving, settings).run(np.eye(4)), 1)[0].mapping
     u = found.field_on(found.nodes or stack) * as_float32([0, 1, 1]).reshape(3, 1, 1, 1)
     nodes = grid.resized((1, *u.shape[2:]))
     return [Mapping(matrix, nodes, u[:, [row]]) for row, (_, matrix) in enumerate(examples)]

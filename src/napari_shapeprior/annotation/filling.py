@@ -1,6 +1,8 @@
 """Filling the slices between labelled ones."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypedDict, Unpack
 
@@ -8,18 +10,20 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from ..kernels.filters import smooth
+from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
-from ..model.errors import InputError
-from ..model.grid import Region, widened
+from ..kernels.sampling import warp
+from ..model.errors import BlankError, InputError
+from ..model.grid import Grid, Region, homogeneous, widened
 from ..model.regions import label_regions
-from .frames import Frames, Slice, borrowed_force, distance_to, jump, paint
+from .frames import Frames, Slice, distance_to, jump, paint
+from .likeness import Look
 
 _TAPER = 1.3  # a structure's depth, by which it is shrunk on the slice after its last
-_BULGE = 0.25  # voxels; structures are convex more often than not
+_BULGE = 0.45  # voxels; structures are convex more often than not
 _BEND = 2.0  # voxels by which the outer slices may bend the straight line between two
-_TRUST, _TRUST_APART = 0.3, 0.25  # voxels for each unit of the image's force; more for each voxel that the two differ
-_TRUST_CHANGE = 0.25  # and for each unit by which the force has changed
+_REACH, _ROUNDING = 1.4, 0.45  # in the grain of the structure's look
+_TRUST, _TRUST_APART = 0.7, 0.35  # grains for each unit of the log odds; and voxels for each that the two differ
 _SLIDES = 0.1  # outlines that overlap less than this are taken to move, not to grow
 
 
@@ -100,18 +104,14 @@ def _fill_gap(
     for key in set(keys) - set(phi):
         nearest = phi[min(phi, key=lambda other: abs(other - key))]
         phi[key] = nearest - _TAPER * nearest.min()
-    known = {key - low: phi[key] for key in (low, high) if masks[key].any()}
-    forces = None if values is None else borrowed_force(values, grid, known, 0.6)
+    voters = None if values is None else _Voters.of(values, (phi[low], phi[high]), grid, frames.gap)
     path = _path(values, phi[low] < 0, phi[high] < 0, high - low) if slides else None
     spline = CubicSpline(keys, np.eye(len(keys)), bc_type="natural")
 
     for step in range(1, high - low):
         t, ends = step / (high - low), [phi[low], phi[high]]
         if path is not None:
-            ends = [
-                ndimage.shift(end, path[step] - at, order=1, mode="nearest")
-                for end, at in zip(ends, path[[0, -1]], strict=True)
-            ]
+            ends = [_shifted(end[None], path[step] - at)[0] for end, at in zip(ends, path[[0, -1]], strict=True)]
         psi = (1 - t) * ends[0] + t * ends[1]
         if path is None:
             psi += (sum(w * phi[key] for w, key in zip(spline(low + step).tolist(), keys, strict=True)) - psi).clip(
@@ -119,13 +119,42 @@ def _fill_gap(
             )
         room, apart = 4 * t * (1 - t), np.abs(ends[0] - ends[1]).clip(0, 8)
         psi -= _BULGE * room * apart.clip(0, 1)
-        if forces is not None:
-            # The image counts as far as the two outlines differ, or it differs from how it was under them.
-            changed = np.abs(forces[step] - (1 - t) * forces[0] - t * forces[-1])
-            psi += (
-                forces[step] * room**0.5 * (_TRUST * apart.clip(0, 1) + _TRUST_APART * apart + _TRUST_CHANGE * changed)
-            )
-        yield label, region, np.where(apart == 0, psi, smooth(as_float32(psi), 0.7 / grid.voxel))
+        if voters is not None:
+            psi += voters.odds(step, ends, path) * room**0.5 * (_TRUST * voters.look.grain + _TRUST_APART * apart)
+        rounding = _ROUNDING * (1 if voters is None else voters.look.grain)
+        yield label, region, np.where(apart == 0, psi, blur(as_float32(psi), rounding / grid.voxel))
+
+
+@dataclass(frozen=True, eq=False)
+class _Voters:
+    """The two outlined frames at the ends of `values` (channel, frame, z, y, x), whose frames lie `gap` apart."""
+
+    look: Look
+    values: Array
+    features: tuple[Array, Array]
+    gap: float
+
+    @classmethod
+    def of(cls, values: Array, ends: tuple[Array, Array], grid: Grid, gap: float) -> "_Voters | None":
+        """None if neither frame has data."""
+        for end in sorted((0, -1), key=lambda end: ends[end].min()):
+            with suppress(BlankError):
+                look = Look(values[:, end], ends[end], grid)
+                return cls(look, values, (look.features(values[:, 0]), look.features(values[:, -1])), gap)
+        return None
+
+    def odds(self, step: int, ends: list[Array], path: Array | None) -> Array:
+        """The log odds for outside on one frame. The nearer of the two has more votes."""
+        own, last, votes = self.look.features(self.values[:, step]), self.values.shape[1] - 1, np.zeros((), np.float32)
+        for end, phi, features in zip((0, last), ends, self.features, strict=True):
+            features = features if path is None else _shifted(features, path[step] - path[end])
+            apart = abs(step - end)
+            votes = votes + (1 - apart / last) * self.look.votes(own, features, phi, _REACH, apart * self.gap)
+        return np.log(votes[1] / votes[0])
+
+
+def _shifted(values: Array, shift: Array) -> Array:
+    return warp(values, homogeneous(np.ones(3), -shift), values.shape[1:])
 
 
 def _path(values: Array | None, first: Array, last: Array, steps: int) -> Array:

@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 from skimage.feature import match_template
 
-from ..kernels.filters import resize, smooth
+from ..kernels.filters import resize
 from ..kernels.jit import Array, as_float32
 from ..model.errors import InputError
-from ..model.grid import Grid, Region, bounding_region, homogeneous
+from ..model.grid import Grid, Region, bounding_region
 from ..model.intensity import intensities
 from ..model.layout import solver_grid
 from ..model.volume import Volume, as_labels, as_volume
-from ..segmentation.appearance import Appearance
 from ..segmentation.distance import quick_distance
 from .editing import labels_for
 
 _JUMP_VOXELS = 10_000
 _FARTHEST = 4.0  # ranges; stray extreme values are clipped there
-_UNKNOWN = 1e6  # a φ that is on neither side
 _SHIFT_COST, _WORTH_A_JUMP = 0.15, 0.1  # in correlation: for the longest shift, and for any
 
 
@@ -121,18 +119,6 @@ def _sparsest_axis(labels: Array) -> int:
 def distance_to(mask: Array, grid: Grid, most_voxels: int = 100_000) -> Array:
     """φ of a mask, which goes on past the frame's edges where it touches them."""
     return np.full(mask.shape, -max(mask.shape), np.float32) if mask.all() else quick_distance(mask, grid, most_voxels)
-
-
-def borrowed_force(values: Array, grid: Grid, known: dict[int, Array], blur: float) -> Array:
-    """``log p_out − log p_in`` on every frame of `values`, from the frames whose φ is `known`."""
-    phi = np.full(values.shape[1:], _UNKNOWN, np.float32)
-    for number, level_set in known.items():
-        phi[number] = level_set
-    apart = homogeneous([1 if grid.spanned[0] else _UNKNOWN, 1, 1])
-    stack = Grid((len(phi) * grid.shape[0], *grid.shape[1:]), grid.affine @ apart)
-    flat, thickness = phi.reshape(stack.shape), max(-float(phi.min()) / 2, 1)
-    appearance = Appearance(as_float32(values).reshape(-1, *stack.shape), stack, flat, thickness, stacked=True)
-    return smooth(appearance.speed(flat, np.inf).reshape(phi.shape), blur / grid.voxel)
 
 
 def jump(before: Array, after: Array, mask: Array) -> Array:

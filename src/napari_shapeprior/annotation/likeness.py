@@ -10,7 +10,9 @@ from ..kernels.votes import nearby_votes, sample_votes
 from ..model.grid import Grid
 from ..segmentation.tones import Tones
 
+_THICK = 10.0  # voxels; the grain is one voxel, or for a structure deeper than this, that much more
 _DENOISE = 0.65  # voxels
+_SPREADING = 0.42  # the power of their distance by which frames' outlines stray from each other
 _SLOPE = 0.57  # the weight of the slopes beside the tones
 _OWN, _ALIKE = 0.35, 0.57  # the structure's own share in the spread of tones; and the part of that which is alike
 _SAMPLES = 48
@@ -22,12 +24,16 @@ _RARE, _BEYOND = 0.68, 2.2  # the weights of a rare look, and of a tone outside 
 class Look:
     """How a structure looks on the frame where it was drawn. Values are (channel, z, y, x), all on one scale."""
 
-    def __init__(self, values: Array, phi: Array, grid: Grid, grain: float) -> None:
-        self._voxel, self._axes = grid.voxel / grain, np.flatnonzero(grid.spanned).tolist()
+    def __init__(self, values: Array, phi: Array, grid: Grid) -> None:
+        self.grain = grain = max(-float(phi.min()) / _THICK, 1)
+        self._grid, self._voxel, self._axes = grid, grid.voxel / grain**0.5, np.flatnonzero(grid.spanned).tolist()
         self._tones, self._scale = Tones.around(blur(values, _DENOISE / self._voxel), phi < 0), 1.0
-        features, self._fine = self.features(values), grid.voxel
+        features = self.features(values)
         known = ~np.isnan(features[0])
-        own, rim = (features[:, part if part.any() else known] for part in (known & (phi < 0), known & (abs(phi) < 4 * grain)))
+        own, rim = (
+            features[:, part if part.any() else known]
+            for part in (known & (phi < 0), known & (abs(phi) < 4 * grain**0.5))
+        )
         self._count = count = len(features) - len(self._axes)
         spread = _OWN * own[:count].var(1).sum() ** 0.5 + (1 - _OWN) * rim[:count].var(1).sum() ** 0.5
         self._scale = float(1 / (_ALIKE * spread + 1e-3))
@@ -46,11 +52,14 @@ class Look:
         ]
         return np.array([*tones, *slopes])
 
-    def vote(self, features: Array, labelled: Array, phi: Array, reach: float) -> Array:
-        """The log odds for outside, from the voxels within about `reach` on a frame with its own features and φ."""
-        window = _window(round(reach, 1), tuple(self._fine.tolist()), tuple(self._axes))
-        inside, outside = nearby_votes(features, labelled, (0.5 - phi).clip(0, 1), *window) + _FEWEST_VOTES
-        return np.log(outside / inside)
+    def votes(self, features: Array, labelled: Array, phi: Array, reach: float, apart: float) -> Array:
+        """For inside and for outside, from a frame with the features `labelled` and its φ, some voxels `apart`.
+
+        Voxels vote from within about `reach` grains, or farther as the frames lie more than one grain apart.
+        """
+        reach *= self.grain * max(apart / self.grain, 1) ** _SPREADING
+        window = _window(round(reach, 1), tuple(self._grid.voxel.tolist()), tuple(self._axes))
+        return nearby_votes(features, labelled, (0.5 - phi).clip(0, 1), *window) + _FEWEST_VOTES
 
     def strangeness(self, features: Array) -> Array:
         """In log odds, how unlike the drawn structure each voxel is; zero for most of its own, and for missing data."""

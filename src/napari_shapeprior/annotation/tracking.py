@@ -13,11 +13,10 @@ from ..segmentation.fusion import align_neighbour
 from .frames import Frames, distance_to, jump
 from .likeness import Look
 
-_THICK = 10.0  # voxels; the lengths below are scaled up for a structure that is deeper than this
-_REACH = 2.8  # voxels from which the last frame votes, if it is one voxel away
-_ROUNDING = 0.35  # voxels
-_VOTE, _CAUTION = 1.25, 0.13  # voxels for each unit of the log odds; and inwards, whatever they are
-_DEEPEST = 1.3  # voxels; deeper inside counts no more, so that a structure can end at once
+# Lengths are in the grain of the structure's look.
+_REACH, _ROUNDING = 2.8, 0.35
+_VOTE, _CAUTION = 1.25, 0.13  # a length for each unit of the log odds; and inwards, whatever they are
+_DEEPEST = 1.3  # deeper inside counts no more, so that a structure can end at once
 _MOMENTUM = 0.24  # the share of its shrinking that a structure is expected to keep up
 _SAME, _HOLD = 0.031, 10.0  # the share of the variance by which a frame may differ from the drawn one; and its weight
 # The exposure has changed if allowing for it leaves this share of the difference to the last frame, or the drawn one.
@@ -44,20 +43,19 @@ class Track:
         grid = frames.grid.cropped(region)
         values, self._range = frames.scaled(start, region)
         phi = distance_to(mask[region], grid)
-        self._grain = max(-float(phi.min()) / _THICK, 1)
-        self._look, self._drawn = Look(values, phi, grid, self._grain**0.5), np.concatenate([phi[None], values])
+        self._look, self._drawn = Look(values, phi, grid), np.concatenate([phi[None], values])
         # For each voxel near the latest outline: where it was on the drawn frame.
         self._origins, self._origins_on = np.indices(grid.shape, np.float32), grid
-        self._least, self._shrinking = min(_LEAST_VOXELS, np.count_nonzero(mask)), 0.0
+        self._least, self._shrinking = min(_LEAST_VOXELS, int(mask.sum())), 0.0
 
     def advance(self, last: Array, index: int) -> tuple[Region, Array] | None:
         """From its mask on the latest frame to the frame at `index`: φ on a region, or None if it ends."""
-        frames, region = self._frames, _around(last, self._frames.grid)
+        frames, look, region = self._frames, self._look, _around(last, self._frames.grid)
         grid, last, radius = frames.grid.cropped(region), last[region], _radius(last)
         before, after = (frames.scaled(each, region, self._range)[0] for each in (self._index, index))
         if not np.fmin.reduce(after, None) < np.fmax.reduce(after, None):
             return None
-        close = bounding_region(last, np.ceil(8 * self._grain / grid.voxel))
+        close = bounding_region(last, np.ceil(8 * look.grain / grid.voxel))
         after, self._index = self._exposed_like(after, before, close, _EXPOSED), index
 
         shift = grid.affine[:3, :3] @ jump(before, after, last)
@@ -70,13 +68,14 @@ class Track:
         (psi,), self._origins = moved(distance_to(last, grid)[None], grid), moved(self._origins, self._origins_on)
         self._origins_on = grid
         drawn = sample(self._drawn, self._origins.reshape(3, -1)).reshape(-1, *grid.shape)
-        look, features, grain = self._look, self._look.features(after), self._grain
-        gap = max(frames.gap / grain, 1)
-        phi = _VOTE * look.vote(features, moved(look.features(before), grid), psi, _REACH * grain * gap**0.42)
+        features, grain = look.features(after), look.grain
+        ayes, noes = look.votes(features, moved(look.features(before), grid), psi, _REACH, frames.gap)
         # The last frame votes for whatever the outline has leaked into, so the drawn one has a say too.
-        phi += look.strangeness(features) + _CAUTION
+        phi = _VOTE * np.log(noes / ayes) + look.strangeness(features) + _CAUTION
         psi += _MOMENTUM * max(self._shrinking - (radius - _radius(psi < 0)), 0)
-        phi = blur(phi + np.maximum(psi / (grain * gap**0.5), -_DEEPEST), _ROUNDING * grain / grid.voxel)
+        phi = blur(
+            phi + np.maximum(psi / (grain * max(frames.gap, grain)) ** 0.5, -_DEEPEST), _ROUNDING * grain / grid.voxel
+        )
         # A frame that is still the drawn one, only moved, keeps the outline as it was meant.
         phi += _HOLD * _sameness(after, drawn[1:], drawn[0] < 3, grid) * drawn[0].clip(-2, 2)
         self._exposed_like(after, drawn[1:], close, _FADED)  # a slow fading shows only against the drawn frame

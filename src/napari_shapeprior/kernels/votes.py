@@ -12,7 +12,7 @@ _ONE, _ZERO = np.float32(1), np.float32(0)
 
 
 @kernel
-def _vote(unlike: float) -> float:
+def _vote(unlike: np.float32) -> np.float32:
     return _ONE / (unlike * unlike * unlike) if unlike == unlike else _ZERO
 
 

@@ -72,10 +72,7 @@ def _total_variation(densities: Array) -> float:
 class Appearance:
     """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid."""
 
-    def __init__(
-        self, values: Array, grid: Grid, phi: Array, thickness: float, locality: Locality = BROAD, stacked: bool = False
-    ) -> None:
-        """A `stacked` grid holds frames one above the other, which share their local mixtures."""
+    def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float, locality: Locality = BROAD) -> None:
         self.grid, self._locality, cells = grid, locality, locality.cells
         values = blur(values, _DENOISE / grid.voxel, least=0.5)
         self._features = features = Tones.around(values, phi < 0).of(values)
@@ -86,7 +83,6 @@ class Appearance:
         self._depths = -1.5 - thickness, -0.2, max(gap, 0.2), 1.5 + _REACH * thickness
         extent = grid.voxel * grid.shape
         self._cells = tuple(np.maximum(np.rint(cells * extent / extent[grid.spanned].mean()), 1).astype(int).tolist())
-        self._cells = (1, cells, cells) if stacked else self._cells
         strength = np.fmax(self._strength, 0)
         near = strength[np.abs(phi) < 2]
         typical = _EDGE_SCALE * (near.mean() if near.size else strength.mean()) + 1e-6

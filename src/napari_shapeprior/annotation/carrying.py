@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any, TypedDict, Unpack
 
+from ..kernels.jit import Array
 from ..model.errors import BlankError, InputError
 from ..model.options import check_range
 from ..model.regions import label_regions
@@ -37,7 +38,8 @@ def iter_carry(
 ) -> Iterator[Slice]:
     """Carry the labels of one slice onwards, yielding each new slice. Labelled voxels never change.
 
-    A structure is carried until it ends, or reaches a slice that already has its id.
+    A structure is carried until it ends, or reaches a slice that already has its id. A blank slice is passed
+    over.
 
     Parameters
     ----------
@@ -71,17 +73,24 @@ def _slices(frames: Frames, start: int | None, direction: int, ids: Collection[i
         raise InputError(f"Slice {start} has no label to carry. Outline the structure on it first.")
     ways = [range(start + step, len(frames) if step > 0 else -1, step) for step in (1, -1) if step != -direction]
     done, total = 0, sum(map(len, ways))
-    for way in ways:
-        last, tracks = drawn, {}
-        for label in chosen if way else ():
+    for way in filter(None, ways):
+        tracks: dict[int, tuple[Track, Array]] = {}  # each with the latest labels that have it
+        for label in chosen:
             with suppress(BlankError):
-                tracks[label] = Track(frames, start, drawn == label)
+                tracks[label] = Track(frames, start, drawn == label), drawn
         for count, index in enumerate(way, done + 1):
-            own = frames.labels(index)
-            going = set(label_regions(last)) - set(label_regions(own))
-            steps = {label: track.advance(last == label, index) for label, track in tracks.items() if label in going}
-            if not (shapes := [(label, *step) for label, step in steps.items() if step is not None]):
+            own, shapes, waiting = frames.labels(index), [], {}
+            for label in sorted(set(tracks) - set(label_regions(own))):
+                track, last = tracks[label]
+                try:
+                    if step := track.advance(last == label, index):
+                        shapes.append((label, *step))
+                except BlankError:
+                    waiting[label] = track, last
+            painted = paint(own, shapes)
+            kept = {label: (tracks[label][0], painted) for label, part, _ in shapes if (painted[part] == label).any()}
+            if kept:
+                yield frames.slice(index, painted, count / total)
+            if not (tracks := kept | waiting):
                 break
-            tracks, last = {label: tracks[label] for label, _, _ in shapes}, paint(own, shapes)
-            yield frames.slice(index, last, count / total)
         done += len(way)

@@ -8,7 +8,7 @@ import numpy as np
 from skimage.feature import match_template
 
 from ..kernels.filters import resize
-from ..kernels.jit import Array, as_float32
+from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import Grid, Region, bounding_region
 from ..model.intensity import intensities
@@ -18,7 +18,6 @@ from ..segmentation.distance import quick_distance
 from .editing import labels_for
 
 _JUMP_VOXELS = 10_000
-_FARTHEST = 4.0  # ranges; stray extreme values are clipped there
 _SHIFT_COST, _WORTH_A_JUMP = 0.15, 0.1  # in correlation: for the longest shift, and for any
 
 
@@ -73,28 +72,19 @@ class Frames:
     def slice(self, index: int, labels: Array, progress: float) -> Slice:
         return Slice(index, labels.reshape(self._labels.shape[1:]), progress)
 
+    def raw(self, index: int, region: Region) -> Array:
+        """The values (z, y, x, channel) as they are stored."""
+        return self._frame(index, region).loaded().reshape(*self.grid.cropped(region).shape, -1)
+
     def values(self, indices: Iterable[int], region: Region) -> Array | None:
         """The intensities (channel, frame, z, y, x) on one scale, or None if they are all alike."""
         shape = self.grid.cropped(region).shape
-        stack = np.concatenate([self._frame(index, region).loaded().reshape(*shape, -1) for index in indices])
+        stack = np.concatenate([self.raw(index, region) for index in indices])
         try:
             values, _, _ = intensities(Volume.from_array(stack, channel_axis=-1), "image")
         except InputError:
             return None
         return values.reshape(len(values), -1, *shape)
-
-    def scaled(self, index: int, region: Region, scale: tuple[Any, Any] | None = None) -> tuple[Array, tuple[Any, Any]]:
-        """The intensities (channel, z, y, x), less the first of `scale` and divided by its second; and that scale.
-
-        By default it is their own range.
-        """
-        data = self._frame(index, region).loaded().reshape(*self.grid.cropped(region).shape, -1)
-        if scale is None:
-            _, low, high = intensities(Volume.from_array(data, channel_axis=-1), "image")
-            scale = low, high - low
-        values = as_float32(((np.moveaxis(data, -1, 0) - np.float64(scale[0])) / scale[1]).clip(-_FARTHEST, _FARTHEST))
-        values[:, ~np.isfinite(data).all(-1)] = np.nan
-        return values, scale
 
     def with_slices(self, slices: Iterable[Slice]) -> Any:
         """A copy of the labels with these slices: a Volume if they were one, and otherwise an array."""

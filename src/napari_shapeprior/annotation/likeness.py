@@ -52,14 +52,20 @@ class Look:
         ]
         return np.array([*tones, *slopes])
 
-    def votes(self, features: Array, labelled: Array, phi: Array, reach: float, apart: float) -> Array:
+    def votes(self, features: Array, labelled: Array, phi: Array, reach: float, apart: float, fair: float = 1) -> Array:
         """For inside and for outside, from a frame with the features `labelled` and its φ, some voxels `apart`.
 
-        Voxels vote from within about `reach` grains, or farther as the frames lie more than one grain apart.
+        Voxels vote from within about `reach` grains, or farther as the frames lie more than one grain apart. A thin
+        part or gap is outnumbered whatever it looks like; `fair`, from 0 to 1, is how far that is made up for.
         """
         reach *= self.grain * max(apart / self.grain, 1) ** _SPREADING
         window = _window(round(reach, 1), tuple(self._grid.voxel.tolist()), tuple(self._axes))
-        return nearby_votes(features, labelled, (0.5 - phi).clip(0, 1), *window) + _FEWEST_VOTES
+        share = (0.5 - phi).clip(0, 1)
+        votes = nearby_votes(features, labelled, share, *window) + _FEWEST_VOTES
+        if fair:
+            ayes, noes = nearby_votes(features[:0], labelled[:0], share, *window) + _FEWEST_VOTES
+            votes[0] *= np.where((phi < 0) == (noes > ayes), (noes / ayes) ** fair, 1)
+        return votes
 
     def strangeness(self, features: Array) -> Array:
         """In log odds, how unlike the drawn structure each voxel is; zero for most of its own, and for missing data."""

@@ -7,6 +7,7 @@ import numpy as np
 from ..kernels.contrast import blur
 from ..kernels.jit import Array
 from ..kernels.votes import nearby_votes, sample_votes
+from ..model.errors import BlankError
 from ..model.grid import Grid
 from ..segmentation.tones import Tones
 
@@ -29,11 +30,10 @@ class Look:
         self._grid, self._voxel, self._axes = grid, grid.voxel / grain**0.5, np.flatnonzero(grid.spanned).tolist()
         self._tones, self._scale = Tones.around(blur(values, _DENOISE / self._voxel), phi < 0), 1.0
         features = self.features(values)
-        known = ~np.isnan(features[0])
-        own, rim = (
-            features[:, part if part.any() else known]
-            for part in (known & (phi < 0), known & (abs(phi) < 4 * grain**0.5))
-        )
+        own, rim = (features[:, part & ~np.isnan(features[0])] for part in (phi < 0, np.abs(phi) < 4 * grain**0.5))
+        if not own.size:
+            raise BlankError("All data is missing where the structure is drawn.")
+        rim = rim if rim.size else own
         self._count = count = len(features) - len(self._axes)
         spread = _OWN * own[:count].var(1).sum() ** 0.5 + (1 - _OWN) * rim[:count].var(1).sum() ** 0.5
         self._scale = float(1 / (_ALIKE * spread + 1e-3))
@@ -63,8 +63,9 @@ class Look:
         share = (0.5 - phi).clip(0, 1)
         votes = nearby_votes(features, labelled, share, *window) + _FEWEST_VOTES
         if fair:
-            ayes, noes = nearby_votes(features[:0], labelled[:0], share, *window) + _FEWEST_VOTES
-            votes[0] *= np.where((phi < 0) == (noes > ayes), (noes / ayes) ** fair, 1)
+            blind = blur(share, reach / self._grid.voxel).clip(_FEWEST_VOTES, 1 - _FEWEST_VOTES)
+            outnumbered = (phi < 0) == (blind < 0.5)
+            votes[0][outnumbered] *= (1 / blind[outnumbered] - 1) ** fair
         return votes
 
     def strangeness(self, features: Array) -> Array:

@@ -7,6 +7,7 @@ from importlib import import_module
 
 from vispy.visuals.line.dash_atlas import DashAtlas
 
+from ..annotation.carrying import carry
 from ..annotation.freehand import outline
 from ..registration.api import register
 from ..samples import occluded_structure
@@ -24,6 +25,7 @@ def _run_each_job() -> None:
         found = segment(sample.image, learn(sample.examples), box=sample.box)
         register(sample.image[::2, ::2], found.labels.data[::2, ::2])
         outline(sample.image, box=sample.box, include=[0, 0])
+        carry([sample.image[::2, ::2]] * 2, [found.labels.data[::2, ::2] * drawn for drawn in (1, 0)])
 
 
 @cache

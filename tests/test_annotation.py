@@ -199,6 +199,20 @@ def test_one_click_on_each_grain_at_any_rotation(ndim, seed):
     assert min(scores) > 0.8
 
 
+@pytest.mark.parametrize("scale", [0.4, 2.2])
+def test_a_click_finds_a_clear_object_of_another_size_than_the_examples(scale):
+    prior = sp.learn([ellipse((60, 60), (radius, 1.4 * radius)) for radius in (14, 15, 16)], instances=True)
+    truth = ellipse((160, 160), (21 * scale, 15 * scale))
+    assert overlap(sp.segment_instances(noisy(truth), prior, [[80, 80]]).labels, truth) > 0.95
+
+
+def test_touching_grains_in_heavy_noise_are_not_merged():
+    sample = grains()
+    image = sample.image + np.random.default_rng(0).normal(0, 0.25, sample.image.shape)
+    prior = sp.learn([sample.truth * (sample.truth <= 3)], instances=True)
+    assert min(sp.dice(sp.segment_instances(image, prior, centres(sample.truth)).labels, sample.truth).values()) > 0.8
+
+
 def test_rough_labels_keep_their_ids_and_a_mask_is_split():
     sample = grains()
     prior = sp.learn([sample.truth * (sample.truth <= 3)], instances=True)

@@ -40,7 +40,7 @@ class Guess:
     bound: Array
 
 
-def _view(canvas: Canvas, part: Grid, margin: Array | None = None) -> tuple[Grid, Grid]:
+def view_around(canvas: Canvas, part: Grid, margin: Array | None = None) -> tuple[Grid, Grid]:
     """The canvas around `part`, as it is and coarse enough to guess on."""
     around = canvas.clipped(part, margins(part, _MARGIN, canvas.grid.spanned) if margin is None else margin)
     view = around.padded(CLEARANCE * around.spanned)
@@ -78,7 +78,7 @@ def in_lasso(canvas: Canvas, mask: Array, drawn: Grid) -> Guess:
 
 
 def _enclosed(canvas: Canvas, mask: Array, drawn: Grid) -> tuple[Grid, Grid, Array]:
-    view, grid = _view(canvas, drawn)
+    view, grid = view_around(canvas, drawn)
     share = resize(pasted(mask, drawn, view), grid.shape)
     return view, grid, share >= share.max() / 2
 
@@ -103,7 +103,7 @@ def around_scribble(canvas: Canvas, mask: Array, drawn: Grid) -> Guess:
     spanned, found, shapes = canvas.grid.spanned, [], list[tuple[int, ...]]()
     first = 0.3 * (drawn.spacing * drawn.shape)[spanned].max() + 20 * canvas.grid.finest
     for reach in first * _WIDENING ** np.arange(_VIEWS):
-        view, grid = _view(canvas, drawn, np.ceil(reach / drawn.spacing) * spanned)
+        view, grid = view_around(canvas, drawn, np.ceil(reach / drawn.spacing) * spanned)
         if view.shape in shapes[1:]:
             break
         # The smallest radii of a wider view have been tried in the one before.
@@ -115,7 +115,7 @@ def around_scribble(canvas: Canvas, mask: Array, drawn: Grid) -> Guess:
     if not found:
         raise InputError("No object stands out there. Draw a box or a lasso around it.")
     _, patch, seen_on = max(found, key=lambda one: one[0])
-    view, grid = _view(canvas, canvas.clipped(seen_on.cropped(bounding_region(patch)), 1))
+    view, grid = view_around(canvas, canvas.clipped(seen_on.cropped(bounding_region(patch)), 1))
     share = carried(patch, seen_on, grid, 0)
     return Guess(view, grid, share >= share.max() / 2, np.ones(grid.shape, bool))
 

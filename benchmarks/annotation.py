@@ -26,6 +26,8 @@ STRUCTURES = {
     "liver, CT": ("liver_ct", [1], 0),
     "liver, MR": ("abdomen_mr", [1], 0),
     "kidney, MR": ("abdomen_mr", [2], 0),
+    "spleen, MR": ("abdomen_mr", [4], 0),
+    "left ventricle": ("heart", [3], 0),
 }
 
 
@@ -81,10 +83,22 @@ def prompts(mask: np.ndarray) -> list[dict[str, np.ndarray]]:
     return [{"box": box_around(mask)}, {"lasso": lasso}, {"include": stroke & (depth > 1)}]
 
 
+def clicked(planes: list[tuple[sp.Volume | np.ndarray, np.ndarray]]) -> float:
+    """One click at the deepest point of each mask, with the others as examples."""
+    scores = []
+    for number, (picture, mask) in enumerate(planes):
+        if isinstance(picture, sp.Volume):
+            picture = sp.Volume(picture.data, sp.Grid.regular(mask.shape))
+        prior = sp.learn([other for _, other in planes[:number] + planes[number + 1 :]], instances=True)
+        click = np.unravel_index(ndimage.distance_transform_edt(mask).argmax(), mask.shape)
+        scores.append(mean_dice(sp.segment_instances(picture, prior, [click]).labels.data, mask))
+    return float(np.mean(scores))
+
+
 def outlining() -> None:
-    print("| Structure | Box | Lasso | Scribble | Carried through the volume | Box around the volume |")
+    print("| Structure | Box | Lasso | Scribble | Carried through the volume | Box around the volume | Click |")
     for name, (suite, ids, axis) in STRUCTURES.items():
-        rows = []
+        rows, planes = [], []
         for image, truth in list(cases(suite))[-6:]:
             mask = plane = np.isin(truth.data, ids)
             picture, solid = image, [np.nan] * 2
@@ -95,7 +109,9 @@ def outlining() -> None:
                 found = sp.carry(image, drawn, axis=axis), sp.outline(image, box=box_around(mask)).labels.data
                 solid = [mean_dice(one, mask) for one in found]
             rows.append([mean_dice(sp.outline(picture, **one).labels.data, plane) for one in prompts(plane)] + solid)
-        print(f"| {name} |", *(f"{cell:.2f} |".replace("nan ", "") for cell in np.mean(rows, 0)), flush=True)
+            planes.append((picture, plane))
+        cells = *np.mean(rows, 0), clicked(planes)
+        print(f"| {name} |", *(f"{cell:.2f} |".replace("nan ", "") for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

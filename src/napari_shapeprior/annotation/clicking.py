@@ -9,7 +9,7 @@ from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
 from ..kernels.rims import cleared
 from ..kernels.sampling import sample
-from ..model.errors import InputError
+from ..model.errors import BlankError, InputError
 from ..model.grid import bounding_region
 from ..model.layout import carried, scale_of
 from ..segmentation.canvas import Canvas
@@ -89,7 +89,11 @@ def merit_of(outline: Outline, dictionary: Dictionary, click: Array) -> float:
         return -np.inf
     canvas = outline.canvas
     view, grid = view_around(canvas, canvas.clipped(own.cropped(bounding_region(inside)), 0))
-    for patch in judged(Scene(canvas.picture(view, grid)), [cleared(carried(inside, own, grid, 0) > 0.5)], []):
+    try:
+        scene = Scene(canvas.picture(view, grid))
+    except BlankError:
+        return -np.inf
+    for patch in judged(scene, [cleared(carried(inside, own, grid, 0) > 0.5)], []):
         logs = dictionary.contents[0]
         excess = np.log(inside.sum() * own.voxel_content) - logs.mean()
         depth = sample(patch.depth[None], as_float32(grid.to_index([click]).T)).item() / patch.depth.max()

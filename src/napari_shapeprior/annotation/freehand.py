@@ -27,7 +27,7 @@ from .settling import settled
 _GUESSES = {"box": in_box, "lasso": in_lasso, "include": around_scribble}
 _SLICED_VOXELS = 250_000
 _MOST_OBLONG = 4.0  # a slice's voxels, for it to be worth outlining
-_SURE, _AGREED = 0.82, 0.85  # a confidence that needs no check, and a Dice that passes it
+_AGREED = 0.85  # a Dice that passes the check
 
 
 class OutlineOptions(TypedDict, total=False):
@@ -115,14 +115,12 @@ def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iter
 
 
 def _in_solid_box(canvas: Canvas, guess: Guess) -> Iterator[SegmentationStep]:
-    """A box says less in a volume than in a plane, so a doubtful outline is checked against a middle slice, carried.
+    """A box says less in a volume than in a plane, so the outline is checked against a middle slice, carried.
 
     If the two disagree, the middle slices along all axes vote.
     """
     for step in settled(canvas, guess):
         yield replace(step, progress=0.2 * step.progress)
-    if step.outlines[1].confidence > _SURE:
-        return
     grid = guess.view.within(_SLICED_VOXELS)
     small = Canvas(Volume.from_channels(canvas.picture(guess.view, grid).values, grid))
     share, own = resize(guess.bound, grid.shape), resize(step.outlines[1].contour.phi, grid.shape) < 0

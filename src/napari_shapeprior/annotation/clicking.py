@@ -14,7 +14,7 @@ from ..model.grid import bounding_region
 from ..model.layout import carried, scale_of
 from ..segmentation.canvas import Canvas
 from ..segmentation.dictionary import Dictionary, variety
-from ..segmentation.placement import Placement
+from ..segmentation.placement import TYPICAL_VARIETY, Placement
 from ..segmentation.pose_search import Judge
 from ..segmentation.result import Outline
 from .guesses import around_scribble, view_around
@@ -26,7 +26,6 @@ _SPOTS = 14  # places within the shape where a click may have landed
 _FINALISTS = 4
 _SMALLER, _LARGER = 0.1, 0.6  # against each squared deviation from the examples' size; a large outline may be a clump
 _CENTRED = 15.0  # for having the click in the middle
-_TYPICAL_VARIETY = 0.2  # of the volume
 
 
 def at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int) -> Placement:
@@ -93,10 +92,10 @@ def merit_of(outline: Outline, dictionary: Dictionary, click: Array) -> float:
         scene = Scene(canvas.picture(view, grid))
     except BlankError:
         return -np.inf
-    for patch in judged(scene, [cleared(carried(inside, own, grid, 0) > 0.5)], []):
-        logs = dictionary.contents[0]
-        excess = np.log(inside.sum() * own.voxel_content) - logs.mean()
-        depth = sample(patch.depth[None], as_float32(grid.to_index([click]).T)).item() / patch.depth.max()
-        size = (_LARGER if excess > 0 else _SMALLER) * excess**2 / variety(logs, _TYPICAL_VARIETY)
-        return float(patch.merit - size - _CENTRED * max(0.7 - depth, 0))
-    return -np.inf
+    if (patch := next(judged(scene, [cleared(carried(inside, own, grid, 0) > 0.5)], []), None)) is None:
+        return -np.inf
+    logs = dictionary.contents[0]
+    excess = np.log(inside.sum() * own.voxel_content) - logs.mean()
+    depth = sample(patch.depth[None], as_float32(grid.to_index([click]).T)).item() / patch.depth.max()
+    size = (_LARGER if excess > 0 else _SMALLER) * excess**2 / variety(logs, TYPICAL_VARIETY[0])
+    return float(patch.merit - size - _CENTRED * max(0.7 - depth, 0))

@@ -17,7 +17,7 @@ from ..model.volume import Volume, as_labels, as_volume
 from ..segmentation.distance import quick_distance
 from .editing import labels_for
 
-_JUMP_VOXELS = 10_000
+_JUMP_VOXELS, _DISTANCE_VOXELS = 10_000, 100_000
 _SHIFT_COST, _WORTH_A_JUMP = 0.15, 0.1  # in correlation: for the longest shift, and for any
 
 
@@ -106,9 +106,13 @@ def _sparsest_axis(labels: Array) -> int:
     return int(np.argmin([(each[1:] & each[:-1]).sum() / each.sum() for each in used]))
 
 
-def distance_to(mask: Array, grid: Grid, most_voxels: int = 100_000) -> Array:
+def distance_to(mask: Array, grid: Grid) -> Array:
     """φ of a mask, which goes on past the frame's edges where it touches them."""
-    return np.full(mask.shape, -max(mask.shape), np.float32) if mask.all() else quick_distance(mask, grid, most_voxels)
+    return (
+        np.full(mask.shape, -max(mask.shape), np.float32)
+        if mask.all()
+        else quick_distance(mask, grid, _DISTANCE_VOXELS)
+    )
 
 
 def jump(before: Array, after: Array, mask: Array) -> Array:

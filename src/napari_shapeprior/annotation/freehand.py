@@ -1,7 +1,7 @@
 """An outline from what the user drew, for when there are no examples yet."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack, cast
@@ -94,11 +94,19 @@ def iter_outline(
 
 
 def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iterator[SegmentationStep]:
+    labels = np.zeros(canvas.image.grid.shape, np.uint8)
+    shown = yield from _carry_into(labels, canvas, kind, mask, drawn)
+    yield replace(shown, progress=1, outlines=reopen(canvas.image, labels).outlines)
+
+
+def _carry_into(
+    labels: Array, canvas: Canvas, kind: str, mask: Array, drawn: Grid
+) -> Generator[SegmentationStep, None, SegmentationStep]:
+    """Outline the drawn slice and carry it through the empty `labels`. Each step shows that first outline."""
     image, axis = canvas.image, int(np.argmax(drawn.spacing * ~drawn.spanned))
     index = round(canvas.grid.to_index(drawn.origin)[axis])
     plane = image.cropped(_slice_at(axis, index))
     prompt: dict[str, Any] = {kind: Volume(mask, drawn)}
-    labels = np.zeros(image.grid.shape, np.uint8)
     slices = np.moveaxis(labels, axis, 0)
     first = outline(plane, **prompt)
     slices[index], shown = (
@@ -110,8 +118,7 @@ def _through_slices(canvas: Canvas, kind: str, mask: Array, drawn: Grid) -> Iter
     for carried in iter_carry(image, labels, start=index, axis=axis):
         slices[carried.index] = carried.labels
         yield replace(shown, progress=carried.progress)
-    found = reopen(image, labels)
-    yield replace(shown, progress=1, outlines=found.outlines)
+    return shown
 
 
 def _in_solid_box(canvas: Canvas, guess: Guess) -> Iterator[SegmentationStep]:
@@ -127,9 +134,10 @@ def _in_solid_box(canvas: Canvas, guess: Guess) -> Iterator[SegmentationStep]:
     bound, votes = share >= share.max() / 2, []
     for done, middle in enumerate(middles := _middle_slices(grid.cropped(bounding_region(bound)), canvas.grid.spacing)):
         with suppress(InputError):  # a slice that shows no object has no vote
-            for carried in _through_slices(small, "box", np.ones(middle.shape, bool), middle):
+            labels = np.zeros(grid.shape, np.uint8)
+            for carried in _carry_into(labels, small, "box", np.ones(middle.shape, bool), middle):
                 yield replace(step, progress=0.2 + 0.7 * (done + carried.progress) / len(middles))
-            votes.append((carried.labels_on(grid).data != 0) & bound)
+            votes.append((labels != 0) & bound)
         if len(votes) == 1 and dice(votes[0], own).get(1, 0) > _AGREED:
             return
     if votes and (mask := resize(np.mean(votes, 0), guess.grid.shape) >= 0.5).any():

@@ -10,7 +10,7 @@ from .canvas import Canvas
 from .dictionary import Dictionary, variety
 from .distance import margins
 
-_TYPICAL_VARIETY = 0.2, 0.1  # of a structure's volume, and of the share of its box that it fills
+TYPICAL_VARIETY = 0.2, 0.1  # of a structure's volume, and of the share of its box that it fills
 _BOX_ERROR = 0.06  # of each side
 _OTHER_SIZE = 3.0  # deviations
 _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
@@ -60,7 +60,7 @@ def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
 def _expected_content(dictionary: Dictionary, box: Grid) -> tuple[float, float]:
     """The mean and the deviation of the volume's logarithm, from the box and from the examples' own volumes."""
     logs = dictionary.contents
-    own, filled = variety(logs, _TYPICAL_VARIETY)
+    own, filled = variety(logs, TYPICAL_VARIETY)
     filled += box.spanned.sum() * _BOX_ERROR**2
     boxed = logs[1].mean() + np.log(box.size * box.voxel_content)
     apart = logs[0].mean() - boxed

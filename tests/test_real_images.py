@@ -1,5 +1,6 @@
 """Accuracy on real images, scored independently by the yardstick. Skipped without the data."""
 
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,8 @@ def test_register_by_landmarks(measure, suite, error):
 
 
 def cases(data, suite, names):
-    return [[sp.read(data / suite / kind / f"{name}.nii.gz") for name in names] for kind in ("images", "labels")]
+    folders = data / suite / "images", data / suite / "labels"
+    return [[sp.read(next(folder.glob(f"{name}.*"))) for name in names] for folder in folders]
 
 
 def mean_dice(labels, truth):
@@ -70,11 +72,32 @@ def mean_dice(labels, truth):
 
 @pytest.mark.parametrize(
     ("suite", "names", "dice"),
-    [("abdomen_mr", ("chaos_01", "chaos_10"), 0.79), ("heart", ("p019_ED", "p028_ED"), 0.75)],
+    [
+        ("abdomen_mr", ("chaos_01", "chaos_10"), 0.79),  # thick slices
+        ("heart", ("p019_ED", "p028_ED"), 0.75),
+        ("corpus_callosum", ("USM_0050529", "Yale_0050567"), 0.88),  # the skull also fits when it is turned
+        ("fetal_head", ("404_HC", "445_HC"), 0.93),  # another size, and only faintly alike
+    ],
 )
-def test_register_two_people_in_thick_slices(data, suite, names, dice):
+def test_register_two_people(data, suite, names, dice):
     images, (truth, moving) = cases(data, suite, names)
     assert mean_dice(sp.register(*images).transform.apply_labels(moving), truth) > dice
+
+
+@pytest.mark.parametrize("order", [(1, 2, 0), (2, 0, 1)])
+def test_register_another_person_with_the_axes_in_another_order(data, order):
+    images, labels = cases(data, "abdomen_mr", ("chaos_01", "chaos_03"))
+    affine = np.eye(4)[[*order, 3]] @ images[1].grid.affine
+    image, moving = (
+        sp.Volume(one.data, sp.Grid(one.grid.shape, affine, one.grid.unit)) for one in (images[1], labels[1])
+    )
+    assert mean_dice(sp.register(images[0], image).transform.apply_labels(moving), labels[0]) > 0.6
+
+
+def test_most_unrelated_planes_are_flagged(data):
+    suites = "corpus_callosum", "fetal_head", "blood_cells", "histology", "brain2d"
+    planes = [sp.read(min((data / suite / "images").iterdir())).channels()[0, 0] for suite in suites]
+    assert np.mean([sp.register(*pair).failed for pair in permutations(planes, 2)]) > 0.5
 
 
 def test_segment_a_heart_that_was_scanned_sideways(data):

@@ -299,6 +299,20 @@ def test_noise_is_flagged(ndim):
     assert "failed" in aligned.verdict
 
 
+@pytest.mark.parametrize("model", ["affine", "deformable"])
+def test_what_a_search_finds_by_chance_is_flagged(model):
+    textures = ndimage.gaussian_filter(np.random.default_rng(0).random((6, 2, 96, 112)), (0, 0, 3, 3))
+    assert all(sp.register(*unrelated, model=model).failed for unrelated in textures)
+
+
+@pytest.mark.parametrize(("shape", "side"), [((240, 260), 32), ((64, 72, 80), 12)])
+def test_a_small_part_that_matches_is_not_flagged(shape, side):
+    whole = sp.Volume.from_array(phantom(shape))
+    part = whole.cropped(tuple(slice(size // 2, size // 2 + side) for size in shape))
+    assert not sp.register(whole, part).failed
+    assert not sp.register(part, whole).failed
+
+
 @pytest.mark.parametrize("spacing", [0.0005, 1000])
 def test_the_size_of_the_voxels_does_not_matter(spacing):
     fixed, moving, _ = pair((32, 32, 32), 2)

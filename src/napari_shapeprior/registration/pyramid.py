@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import fft
 
 from ..kernels.jit import Array, as_float32
-from ..kernels.sampling import move_positions, sample
+from ..kernels.sampling import move_positions, sample, warp
 from ..model.layout import scale_of
 from .features import Feature, Picture
 from .mapping import Mapping
 
 MOST_FITTED = 2**26  # a larger fixed image is fitted at a coarser level
 CHANCE = 0.06  # a correlation that says nothing
+_TEMPERED = 0.75  # under 1, or a faint likeness would do in a large image
 _COARSEST_SIDE = 50
 _THICK = 2.0  # times the finest voxel
 _PROBES = 8000
@@ -104,6 +106,22 @@ class Level:
         spread = (f * f).sum(1)
         detail, edges = ((f * m).sum(1) / np.sqrt(spread * (m * m).sum(1) + 1e-12)).tolist()
         return Agreement(detail, max(edges, 0), float(spread[0] / (everything + 1e-12)))  # edges cannot be inverted
+
+    def evidence(self, mapping: Mapping) -> float:
+        """How far the correlations of a linear `mapping` stand out from those at every other shift.
+
+        Chance correlates small or smooth images well, so no one threshold for the correlations would do.
+        """
+        grid, found, overlap = self.fixed.grid, [], self.agreement(mapping).overlap
+        for kind in Feature.DETAIL, Feature.EDGES:
+            still, other = self._pair(kind)
+            (other,) = warp(other[None], mapping.index_map(grid, self.moving.grid), grid.shape, fill=np.nan)
+            pair = np.where(np.isnan(still + other), 0, [still, other])
+            f, m = fft.rfftn(pair, axes=(1, 2, 3))
+            shifted = fft.irfftn(f * m.conj(), grid.shape) / np.sqrt((pair**2).sum((1, 2, 3)).prod() + 1e-12)
+            ours = shifted.item(0) if kind.of_edges else abs(shifted.item(0))
+            found.append(ours / (1.02 - ours**2) ** 0.5 / (shifted.std() + 1e-6) ** _TEMPERED)
+        return float(np.mean(found) * overlap**0.5)
 
     def misfit_ratio(self, mapping: Mapping, rival: Mapping, inverted: bool) -> float:
         """The squared difference in brightness under `mapping` over that under `rival`, where the two disagree."""

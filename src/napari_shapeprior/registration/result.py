@@ -63,7 +63,7 @@ class Registration(RegistrationStep):
     cc_before, cc_after
         The correlation coefficient of the intensities, where both images have data.
     agreement
-        The best correlation of the local features, which also holds across contrasts: about 0 for unrelated images.
+        The best correlation of the local features, which also holds across contrasts: up to 1 for identical images.
     overlap
         The share of the smaller image that the other covers.
     folded

@@ -49,6 +49,11 @@ class Solver:
         return float(np.mean([agreement.best for agreement in judged[1:3] or judged]))
 
     @property
+    def evidence(self) -> float:
+        """That the images show the same thing. It is of the linear fit, because a field makes any two look alike."""
+        return float(np.mean([level.evidence(self._linear) for level in self._levels[:_LINEAR_LEVELS]]))
+
+    @property
     def overlap(self) -> float:
         """The share of the smaller image that the other covers."""
         level = self._levels[0]
@@ -69,6 +74,7 @@ class Solver:
             for step, (mapping, residual) in enumerate(fits, 1):
                 self.steps, self.settled = self.steps + 1, step < limit
                 yield State(stage, share * (number + step / limit) / len(linear), mapping, residual)
+        self._linear = mapping
         if model == "deformable":
             yield from self._deform(mapping, share)
 

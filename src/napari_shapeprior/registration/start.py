@@ -14,16 +14,19 @@ from .mapping import Mapping
 from .pyramid import Agreement, Level
 from .search import best_shifts, best_spins, orientations, resizings, rotations
 
+Rated = tuple[float, Array]  # a number that speaks for a placement, and its matrix
+
 OTHER_SCALE = 1.22  # a smaller difference in size is within reach of an affine fit, on the same levels
 _NEAR_SCALES = 0.72, 0.83, 1.2, 1.39
 _SCALE_STEP, _SCALE_STEPS = 1.2, {2: 6, 3: 2}  # either way, in a plane and in a volume
 _NEAR = 0.03  # of the image's diagonal; placements that differ less end in the same fit
 _RUNNER_UP = 0.75  # of the best correlation, for a placement to be tried
-_CLEARLY = 1.2
+_CLEARLY = 1.2  # times the score of the given placement, for another to replace it
+_IN_REACH = 0.5  # of the best score on the coarsest level, for a placement to be judged on the next
 _ROUND, _DISTINCT, _OBVIOUS = 1.3, 2.0, 2.5  # leads of the best rotation; a round outline fits at any
-_PLAUSIBLE, _CONVINCING = 0.13, 0.33  # agreements after a trial fit: enough with a distinct lead, and without one
+_PLAUSIBLE, _CONVINCING = 0.1, 0.33  # agreements after a trial fit: enough with a distinct lead, and without one
 _FEW, _MANY = 3, 6  # placements that go on to the next test
-_OUTRIGHT = {2: 4.0, 3: 2.0}  # times the score; among so many placements, chance alone finds a somewhat better one
+_OUTRIGHT = 2.0  # times the score; among so many placements, chance alone finds a somewhat better one
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,20 +43,23 @@ class Starts:
 
     def searched(self, given: Array) -> Array:
         """Wide searches are slow and find chance fits, so they are only for what a narrow one leaves in doubt."""
-        (start, lead), is_volume = self._narrow(given), self._grid.spanned.all()
+        (finalists, peak, lead), is_volume = self._narrow(given), self._grid.spanned.all()
         if lead > _OBVIOUS:
-            return start
-        _, ours = self._tried(self.levels[:2], start)
-        rivals = []
+            return finalists[0][1]
+        # On the coarsest level, a round outline fits about as well turned as not.
+        tried = [(favour, one, self._tried(self.levels[:2], one)[1]) for favour, one in finalists]
+        _, start, ours = max(tried, key=lambda one: one[0] * one[2].score)
+        rivals: list[Rated] = []
         if ours.best < (_PLAUSIBLE if lead > _DISTINCT else _CONVINCING):
-            rivals += [] if self.rigid else self._resized(given)
-            rivals += self._any_way_round(given) if is_volume else []
+            rivals += [] if self.rigid else [(1, one) for one in self._resized(given)]
+            rivals += self._any_way_round(given, peak) if is_volume else []
         if is_volume and lead < _ROUND:
-            rivals += best_spins(self.levels[0].fixed, self.levels[0].moving, start, _FEW)
-        if not rivals:
-            return start
-        rival, its = max(map(self._tried_at_its_scale, rivals), key=lambda pair: pair[1].score)
-        return rival if its.score > _OUTRIGHT[int(self._grid.spanned.sum())] * ours.score else start
+            rivals += [(1, one) for one in best_spins(self.levels[0].fixed, self.levels[0].moving, start, _FEW)]
+        merits = [(_OUTRIGHT * ours.score, start)]
+        for favour, rival in rivals:
+            fit, its = self._tried_at_its_scale(rival)
+            merits.append((favour * its.score, fit))
+        return _best(merits, 1)[0][1]
 
     def at_landmarks(self, given: Array, landmarks: Array) -> Array:
         """The size that the pairs suggest counts only if the images agree: they may surround something that grew."""
@@ -65,21 +71,29 @@ class Starts:
         ours, its = (self._tried_at_its_scale(one)[1].score for one in (start, resized))
         return resized if its > _CLEARLY * ours else start
 
-    def _narrow(self, given: Array) -> tuple[Array, float]:
-        """The best of `given`, its rotations and its changes of size; and the lead: best rotation over median one."""
+    def _narrow(self, given: Array) -> tuple[list[Rated], float, float]:
+        """The best of `given`, its rotations and its changes of size, each with its favour.
+
+        Also the best rotation's correlation, and its lead over the median one.
+        """
         level, grid = self.levels[0], self._grid
         turns = rotations(grid)
         changes = turns if self.rigid else np.r_[turns, resizings(grid, _NEAR_SCALES)]
         found = best_shifts(level.fixed, level.moving, given[:3, :3] @ changes)
         turned = [score for score, _ in found[: len(turns)]]
         lead = max(turned) / (float(np.median(turned)) + 1e-9)
-        if not (others := [other for other in _best(found, _FEW) if _differ(other, given, grid)]):
-            return given, lead
+        if not (others := [other for _, other in _best(found, _FEW) if _differ(other, given, grid)]):
+            return [(1, given)], max(turned), lead
         fits = [self.trial(level, one, one, True) for one in (given, *others)]
-        scores = [level.agreement(Mapping(fit)).score for fit in fits]
-        return fits[np.argmax([_CLEARLY * scores[0], *scores[1:]])], lead
+        favours = [_CLEARLY] + [1.0] * len(others)
+        scores = np.multiply(favours, [level.agreement(Mapping(fit)).score for fit in fits])
+        finalists: list[Rated] = []
+        for number in np.argsort(-scores, kind="stable")[: (scores >= _IN_REACH * scores.max()).sum()]:
+            if all(_differ(fits[number], one, grid) for _, one in finalists):
+                finalists.append((favours[number], fits[number]))
+        return finalists, max(turned), lead
 
-    def _shifted(self, linear_parts: Array) -> list[tuple[float, Array]]:
+    def _shifted(self, linear_parts: Array) -> list[Rated]:
         level = self.levels[:3][-1]  # fine enough for the smaller image at any of the scales
         return best_shifts(level.fixed, level.moving, linear_parts)
 
@@ -88,12 +102,15 @@ class Starts:
         steps, turns = _SCALE_STEPS[int(self._grid.spanned.sum())], given[:3, :3] @ rotations(self._grid)
         scalings = resizings(self._grid, _SCALE_STEP ** np.arange(-steps, steps + 1))
         found = run_each(lambda scaling: self._shifted(turns @ scaling), scalings)
-        return _best((pair for some in found for pair in some), _MANY)
+        return [one for _, one in _best((pair for some in found for pair in some), _MANY)]
 
-    def _any_way_round(self, given: Array) -> list[Array]:
-        """The best placements near the best of a volume's coarse orientations."""
+    def _any_way_round(self, given: Array, peak: float) -> list[Rated]:
+        """Placements near a volume's coarse orientations that beat the correlation `peak`, favoured by how much."""
         coarse = _best(self._shifted(given[:3, :3] @ orientations(self._grid)), _MANY, 0)
-        return _best(self._shifted(np.concatenate([one[:3, :3] @ rotations(self._grid) for one in coarse])), _FEW)
+        if coarse[0][0] <= peak:
+            return []
+        turns = np.concatenate([one[:3, :3] @ rotations(self._grid) for _, one in coarse])
+        return [(score / (peak + 1e-9), one) for score, one in _best(self._shifted(turns), _FEW)]
 
     def _tried(self, levels: list[Level], start: Array) -> tuple[Array, Agreement]:
         matrix = start
@@ -111,9 +128,9 @@ class Starts:
         return self._tried(levels, start)
 
 
-def _best(found: Iterable[tuple[float, Array]], count: int, share: float = _RUNNER_UP) -> list[Array]:
+def _best(found: Iterable[Rated], count: int, share: float = _RUNNER_UP) -> list[Rated]:
     ranked = sorted(found, key=lambda pair: -pair[0])
-    return [matrix for score, matrix in ranked[:count] if score >= share * ranked[0][0]]
+    return [(score, matrix) for score, matrix in ranked[:count] if score >= share * ranked[0][0]]
 
 
 def _differ(one: Array, other: Array, grid: Grid) -> bool:

@@ -9,9 +9,11 @@ from ..model.resampling import indices
 from ..model.scores import correlation
 from ..model.transform import Transform
 from ..model.volume import Volume
+from .solver import Solver
 
 _MOST_SAMPLES = 2**17
-_LEAST_AGREEMENT = 0.125
+_LEAST_EVIDENCE = 2.1
+_CERTAIN = 0.6  # an agreement that needs no evidence; a strong warp leaves little in the linear fit
 _LEAST_OVERLAP = 0.1
 
 
@@ -33,10 +35,10 @@ def sampled_jacobian(transform: Transform) -> Array:
     return Transform(grid, transform.moving, transform.steps).jacobian().data
 
 
-def find_problem(agreement: float, overlap: float, folded: float) -> str | None:
-    if overlap < _LEAST_OVERLAP:
+def find_problem(solver: Solver, folded: float) -> str | None:
+    if solver.overlap < _LEAST_OVERLAP:
         return "the images hardly overlap. Place them roughly by hand, or add landmarks."
-    if agreement < _LEAST_AGREEMENT:
+    if solver.agreement < _CERTAIN and solver.evidence < _LEAST_EVIDENCE:
         return "the images have little in common. Check that they show the same thing, or add landmarks."
     if folded > 0:
         return "the transform folds or mirrors space. Check the initial transform."

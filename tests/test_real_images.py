@@ -1,10 +1,12 @@
 """Accuracy on real images, scored independently by the yardstick. Skipped without the data."""
 
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 import pytest
+from phantoms import turn
 
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import bounding_region
@@ -92,6 +94,16 @@ def test_register_another_person_with_the_axes_in_another_order(data, order):
         sp.Volume(one.data, sp.Grid(one.grid.shape, affine, one.grid.unit)) for one in (images[1], labels[1])
     )
     assert mean_dice(sp.register(images[0], image).transform.apply_labels(moving), labels[0]) > 0.6
+
+
+@pytest.mark.parametrize("names", [("trt03", "trt04"), ("trt05", "trt06")])
+def test_register_another_person_turned_and_half_the_size(data, names):
+    (fixed, moving), (truth, labels) = cases(data, "brain2d", names)
+    upright = mean_dice(sp.register(fixed, moving).transform.apply_labels(labels), truth)
+    for degrees in range(10, 360, 70):
+        grid = replace(moving.grid, affine=np.diag([0.5, 0.5, 1]) @ turn(moving.grid, degrees) @ moving.grid.affine)
+        found = sp.register(fixed, replace(moving, grid=grid)).transform
+        assert mean_dice(found.apply_labels(replace(labels, grid=grid)), truth) > upright - 0.03
 
 
 def test_most_unrelated_planes_are_flagged(data):

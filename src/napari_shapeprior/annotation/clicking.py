@@ -20,7 +20,7 @@ from ..segmentation.result import Outline
 from .guesses import around_scribble, view_around
 from .merit import judged
 from .patches import Scene
-from .turning import depths_at, on_mask, turns_of
+from .turning import depths_at, even_turns, on_mask
 
 _SPOTS = 14  # places within the shape where a click may have landed
 _FINALISTS = 4
@@ -48,7 +48,7 @@ def at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int)
 
     core = np.argwhere(dictionary.core(1 / 3))
     spots = frame.to_physical(core[np.linspace(0, len(core) - 1, _SPOTS + 2)[1:-1].astype(int)])
-    turns = turns_of(frame.spanned, "I")
+    turns = even_turns(frame.spanned, "I")
     linears = np.concatenate([turns * np.where(frame.spanned, size, 1) for size in sizes[1:3]])
     tried = np.tile(np.eye(4), (len(linears), _SPOTS, 1, 1))
     tried[..., :3, :3], tried[..., :3, 3] = linears[:, None], click - spots @ linears.swapaxes(1, 2)

@@ -19,7 +19,7 @@ from ..segmentation.shapes import Shapes
 _POINTS = 2000  # that stand for a mask
 
 
-def turns_of(spanned: Array, group: str) -> Array:
+def even_turns(spanned: Array, group: str) -> Array:
     """Rotations: every 15° in a plane, and in a volume those of a symmetry `group`."""
     if spanned.all():
         return Rotation.create_group(group).as_matrix()
@@ -43,7 +43,7 @@ def _turned_to(dictionary: Dictionary, mask: Array, grid: Grid) -> tuple[Array, 
     points, centred, size = _moments(mask, grid, frame.spanned)
     own, own_size = _lie_of(dictionary)
     turns = np.tile(np.eye(4), (24, 1, 1))
-    turns[:, :3, :3] = turns_of(frame.spanned, "O") * np.where(frame.spanned, own_size / size, 1)
+    turns[:, :3, :3] = even_turns(frame.spanned, "O") * np.where(frame.spanned, own_size / size, 1)
     poses = np.linalg.inv(own) @ turns @ centred
     landed = points @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
     # Only the rim tells one end from the other.

@@ -24,7 +24,7 @@ _RUNNER_UP = 0.75  # of the best correlation, for a placement to be tried
 _CLEARLY = 1.2  # times the score of the given placement, for another to replace it
 _IN_REACH = 0.5  # of the best score on the coarsest level, for a placement to be judged on the next
 _ROUND, _DISTINCT, _OBVIOUS = 1.3, 2.0, 2.5  # leads of the best rotation; a round outline fits at any
-_PLAUSIBLE, _CONVINCING = 0.1, 0.33  # agreements after a trial fit: enough with a distinct lead, and without one
+_BEYOND_CHANCE, _CONVINCING = 3.5, 0.33  # after a trial fit: the evidence for its size, and the agreement for its turn
 _FEW, _MANY = 3, 6  # placements that go on to the next test
 _OUTRIGHT = 2.0  # times the score; among so many placements, chance alone finds a somewhat better one
 
@@ -47,18 +47,21 @@ class Starts:
         if lead > _OBVIOUS:
             return finalists[0][1]
         # On the coarsest level, a round outline fits about as well turned as not.
-        tried = [(favour, one, self._tried(self.levels[:2], one)[1]) for favour, one in finalists]
-        _, start, ours = max(tried, key=lambda one: one[0] * one[2].score)
+        tried = [(favour, one, *self._tried(self.levels[:2], one)) for favour, one in finalists]
+        _, start, fit, ours = max(tried, key=lambda one: one[0] * one[3].score)
         rivals: list[Rated] = []
-        if ours.best < (_PLAUSIBLE if lead > _DISTINCT else _CONVINCING):
-            rivals += [] if self.rigid else [(1, one) for one in self._resized(given)]
-            rivals += self._any_way_round(given, peak) if is_volume else []
+        # An outline that lies the wrong way round also fits better than by chance.
+        unsure = lead < _DISTINCT and ours.best < _CONVINCING
+        if not self.rigid and ((unsure and not is_volume) or self._evidence(fit) < _BEYOND_CHANCE):
+            rivals += [(1, one) for one in self._resized(given)]
+        if unsure and is_volume:
+            rivals += self._any_way_round(given, peak)
         if is_volume and lead < _ROUND:
             rivals += [(1, one) for one in best_spins(self.levels[0].fixed, self.levels[0].moving, start, _FEW)]
         merits = [(_OUTRIGHT * ours.score, start)]
         for favour, rival in rivals:
-            fit, its = self._tried_at_its_scale(rival)
-            merits.append((favour * its.score, fit))
+            other, its = self._tried_at_its_scale(rival)
+            merits.append((favour * its.score, other))
         return _best(merits, 1)[0][1]
 
     def at_landmarks(self, given: Array, landmarks: Array) -> Array:
@@ -92,6 +95,9 @@ class Starts:
             if all(_differ(fits[number], one, grid) for _, one in finalists):
                 finalists.append((favours[number], fits[number]))
         return finalists, max(turned), lead
+
+    def _evidence(self, fit: Array) -> float:
+        return self.levels[:2][-1].evidence(Mapping(fit))
 
     def _shifted(self, linear_parts: Array) -> list[Rated]:
         level = self.levels[:3][-1]  # fine enough for the smaller image at any of the scales

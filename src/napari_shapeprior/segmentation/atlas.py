@@ -89,6 +89,10 @@ class Atlas:
         kept = {label: earlier.tunings.get(label, plain[label]) for label in plain}
         return replace(earlier, template=template, tunings=kept)
 
+    @property
+    def is_tuned(self) -> bool:
+        return any(tuning.confidence is not None for tuning in self.tunings.values())
+
     def is_poor(self, likeness: float) -> bool:
         """Whether a match is so far below the usual that another pose is worth looking for."""
         usual = self.likeness[0]

@@ -76,12 +76,12 @@ def detect(
         grey = carried(source.grey, source.grid, canvas, np.nan)
         features, shifts = features_of(grey, canvas), Shifts(weights, grid, shape)
         scores, middle = shifts.correlations(features, summed=True), (shape - 1) / 2
-        favour = np.zeros(shifts.shape, np.float32)
+        favour = np.broadcast_to(np.float32(0), shifts.shape)
         if whereabouts is not None:
             unshifted = canvas.to_physical(grid.to_index(np.zeros(3)))
             sides = zip(unshifted, steps.diagonal(), shifts.along_axes(middle), strict=True)
-            favour = whereabouts.favour([start + step * along for start, step, along in sides])
-        score, shift = shifts.best(scores + favour, middle)
+            scores += (favour := whereabouts.favour([start + step * along for start, step, along in sides]))
+        score, shift = shifts.best(scores, middle)
         bonus = float(favour[*shift[:3, 3].astype(int)])
         nearby = warp(features, shift @ around.index_map(grid), around.shape, fill=0)
         return _Candidate(score - bonus, costs[number] - bonus, canvas.affine @ shift @ grid.inverse, nearby, around)

@@ -19,7 +19,7 @@ def find(
 ) -> tuple[Array, float, float | None]:
     """The pose of all structures together, and how like the examples the image is there.
 
-    The last is the filter's relative response, if the pose was searched for by that filter.
+    The last is the filter's relative response, if the pose was searched for by that filter and the atlas is tuned.
     """
     whole, template, box = shapes.whole, atlas.template, placement.box if placement else None
     if placement is None:
@@ -37,7 +37,8 @@ def find(
     if start is not None and box is not None:
         # The box and the fit to the mean image err in different ways, so halfway between them is better than either.
         pose = halfway(pose, start)
-    return pose, likeness, template.relative_response(image, pose) if placement is None else None
+    wanted = placement is None and atlas.is_tuned
+    return pose, likeness, template.relative_response(image, pose) if wanted else None
 
 
 def best_turn(template: Template, image: Picture, whole: Dictionary, box: Grid) -> tuple[Array, Array]:

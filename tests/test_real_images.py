@@ -125,3 +125,13 @@ def test_a_box_around_a_hippocampus_without_examples(data):
         box[bounding_region(truth.data)] = True
         scores.append(mean_dice(sp.outline(image, box=box).labels.data, truth.data > 0))
     assert np.mean(scores) > 0.55
+
+
+def test_a_liver_grows_from_a_slice_near_its_end(data):
+    scores = []
+    for image, labels in zip(*cases(data, "abdomen_mr", ("chaos_01", "chaos_03", "chaos_05")), strict=True):
+        liver = labels.data == 1
+        areas = liver.sum((1, 2))
+        drawn = np.arange(len(areas)) == np.argmax(areas > 0.2 * areas.max())
+        scores.append(mean_dice(sp.carry(image, (liver * drawn[:, None, None]).astype("u1")), liver))
+    assert np.mean(scores) > 0.66

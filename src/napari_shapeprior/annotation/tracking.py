@@ -23,6 +23,7 @@ _VOTE, _CAUTION = 1.25, 0.13  # a length for each unit of the log odds; and inwa
 _DEEPEST = 1.3  # deeper inside counts no more, so that a structure can end at once
 _THIN = 4.0  # a structure drawn less deep is meant to be thin; of any other, thin parts are its last remains
 _MOMENTUM = 0.24  # the share of its shrinking that a structure is expected to keep up
+_GROWTH = 1.2  # outwards, for each grain that it has just grown by, up to one
 _SAME, _HOLD = 0.022, 10.0  # the share of the variance by which a frame may differ from the drawn one; and its weight
 _FLICKER, _FADING = 0.83, 0.6  # for a change of exposure since the last frame, and since the drawn one
 _DENOISE = 0.4, 1.2  # voxels of smoothing before registering, for a thick structure and for a thin one
@@ -103,6 +104,7 @@ class Track:
         ayes, noes = look.votes(features, earlier, psi, _REACH, gap, self._thin)
         # The last frame votes for whatever the outline has leaked into, so the drawn one has a say too.
         force = _VOTE * np.log(noes / ayes) + look.strangeness(features) + _CAUTION
+        force -= _GROWTH * min(max(-self._shrinking / grain, 0), 1)
         expected = psi + _MOMENTUM * max(self._shrinking - (radius - _radius(psi < 0)), 0)
         phi = force + np.maximum(expected / (grain * max(gap, grain)) ** 0.5, -_DEEPEST)
         return blur(phi, _ROUNDING * grain / grid.voxel)

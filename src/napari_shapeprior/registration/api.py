@@ -164,7 +164,7 @@ def iter_register(
         dice_after=dice_after,
         steps=solver.steps,
         settled=solver.settled,
-        problem=find_problem(solver, folded),
+        problem=find_problem(solver, fixed.grid, folded),
     )
 
 

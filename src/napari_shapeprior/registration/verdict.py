@@ -12,7 +12,7 @@ from ..model.volume import Volume
 from .solver import Solver
 
 _MOST_SAMPLES = 2**17
-_LEAST_EVIDENCE = 2.1
+_LEAST_EVIDENCE = {2: 2.1, 3: 2.5}  # a volume has more ways to fit by chance
 _CERTAIN = 0.6  # an agreement that needs no evidence; a strong warp leaves little in the linear fit
 _LEAST_OVERLAP = 0.1
 
@@ -35,10 +35,10 @@ def sampled_jacobian(transform: Transform) -> Array:
     return Transform(grid, transform.moving, transform.steps).jacobian().data
 
 
-def find_problem(solver: Solver, folded: float) -> str | None:
+def find_problem(solver: Solver, fixed: Grid, folded: float) -> str | None:
     if solver.overlap < _LEAST_OVERLAP:
         return "the images hardly overlap. Place them roughly by hand, or add landmarks."
-    if solver.agreement < _CERTAIN and solver.evidence < _LEAST_EVIDENCE:
+    if solver.agreement < _CERTAIN and solver.evidence < _LEAST_EVIDENCE[int(fixed.spanned.sum())]:
         return "the images have little in common. Check that they show the same thing, or add landmarks."
     if folded > 0:
         return "the transform folds or mirrors space. Check the initial transform."

@@ -165,6 +165,14 @@ def test_a_symmetric_image_keeps_its_placement():
     np.testing.assert_allclose(sp.register(*image + noise, model="rigid").transform.matrix, np.eye(3), atol=0.2)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_does_not_spin_a_round_object(seed):
+    rng, radii = np.random.default_rng(seed), np.hypot(*np.indices((96, 96)) - 48)
+    disc = ndimage.gaussian_filter(1.0 * (radii < 24), 1)
+    pictures = [ndimage.shift(disc, rng.uniform(-3, 3, 2)) + rng.normal(0, 0.2, disc.shape) for _ in range(2)]
+    np.testing.assert_allclose(sp.register(*pictures, model="rigid").transform.matrix[:2, :2], np.eye(2), atol=0.2)
+
+
 @both
 @pytest.mark.parametrize("partial", ["fixed", "moving"])
 def test_a_partial_field_of_view_lands_on_its_part(ndim, partial):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import polar
 
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
@@ -22,6 +23,7 @@ _SCALE_STEP, _SCALE_STEPS = 1.2, {2: 6, 3: 2}  # either way, in a plane and in a
 _NEAR = 0.03  # of the image's diagonal; placements that differ less end in the same fit
 _RUNNER_UP = 0.75  # of the best correlation, for a placement to be tried
 _CLEARLY = 1.2  # times the score of the given placement, for another to replace it
+_TURNED = 0.75  # counts against a turn: noise alone favours one rotation of a round object
 _IN_REACH = 0.5  # of the best score on the coarsest level, for a placement to be judged on the next
 _ROUND, _DISTINCT, _OBVIOUS = 1.3, 2.0, 2.5  # leads of the best rotation; a round outline fits at any
 _BEYOND_CHANCE, _CONVINCING = 3.5, 0.33  # after a trial fit: the evidence for its size, and the agreement for its turn
@@ -87,8 +89,10 @@ class Starts:
         lead = max(turned) / (float(np.median(turned)) + 1e-9)
         if not (others := [other for _, other in _best(found, _FEW) if _differ(other, given, grid)]):
             return [(1, given)], max(turned), lead
-        fits = [self.trial(level, one, one, True) for one in (given, *others)]
-        favours = [_CLEARLY] + [1.0] * len(others)
+        # The others start at their best shifts, and a sharp outline can be out of a brief fit's reach without one.
+        upright = [given] if _differ(found[0][1], given, grid) else [given, found[0][1]]
+        fits = [self.trial(level, one, one, True) for one in (*upright, *others)]
+        favours = [_CLEARLY] * len(upright) + [_TURNED if _is_turned(other, given) else 1 for other in others]
         scores = np.multiply(favours, [level.agreement(Mapping(fit)).score for fit in fits])
         finalists: list[Rated] = []
         for number in np.argsort(-scores, kind="stable")[: (scores >= _IN_REACH * scores.max()).sum()]:
@@ -137,6 +141,10 @@ class Starts:
 def _best(found: Iterable[Rated], count: int, share: float = _RUNNER_UP) -> list[Rated]:
     ranked = sorted(found, key=lambda pair: -pair[0])
     return [(score, matrix) for score, matrix in ranked[:count] if score >= share * ranked[0][0]]
+
+
+def _is_turned(one: Array, other: Array) -> bool:
+    return not np.allclose(polar(np.linalg.solve(other[:3, :3], one[:3, :3]))[0], np.eye(3), atol=0.01)
 
 
 def _differ(one: Array, other: Array, grid: Grid) -> bool:

@@ -51,6 +51,15 @@ def test_a_mixed_shape_gets_its_weight_on_its_two_examples():
     assert sp.segment(image, prior, start=phi < 0, sparsity=20).weights[4] > 0.999
 
 
+def test_from_a_rough_mask_a_high_sparsity_picks_the_nearest_example():
+    (distances, masks), rng = lobed_shapes(20), np.random.default_rng(0)
+    prior = sp.learn(masks)
+    for nearest, other in (rng.choice(20, 2, replace=False) for _ in range(12)):
+        inside = 0.65 * distances[nearest] + 0.35 * distances[other] < 0
+        found = sp.segment(ndimage.gaussian_filter(1.0 * inside, 0.5), prior, start=inside, sparsity=20)
+        assert found.weights[nearest] > 0.999
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_admm_matches_a_general_solver(seed):
     rng = np.random.default_rng(seed)

@@ -174,7 +174,8 @@ def _first_guess(image: Picture, dictionary: Dictionary, shapes: PosedShapes, pl
     if placement.start is not None:
         mask, on = placement.start
         small = on.coarsened(grid.finest, least=2)
-        return signed_distance(carried(resize(mask, small.shape), small, grid, 0), grid)
+        shapes.align(phi := signed_distance(carried(resize(mask, small.shape), small, grid, 0), grid), grid)
+        return phi
     if not placement.searched:
         shapes.pose = search_pose(blur(image.grey, 0.5 / grid.voxel, least=0.5), grid, dictionary, placement.anchor)
     return shapes.on(grid)

@@ -9,7 +9,7 @@ from ..model.grid import Grid
 from ..model.layout import scale_of
 from .dictionary import Dictionary
 from .placement import Placement
-from .pose import fit_pose, misfits, sample_band
+from .pose import Band, fit_pose, misfits, sample_band
 from .weights import sparse_weights
 
 _LEAST_SAMPLES = 8
@@ -44,15 +44,26 @@ class PosedShapes:
     def _posed(self, in_frame: Array, grid: Grid) -> Array:
         return warp(in_frame, self._dictionary.frame.inverse @ self.pose @ grid.affine, grid.shape)[0]
 
+    def align(self, phi: Array, grid: Grid) -> None:
+        """Fit the pose alone. Weights from a pose that is off would go to examples that are off the same way."""
+        if len((band := sample_band(phi, grid)).points) >= _LEAST_SAMPLES:
+            self._fit_pose(band, self._misfits(band, grid), grid)
+
+    def _misfits(self, band: Band, grid: Grid) -> Array:
+        return misfits(band, self._dictionary.shapes, self._dictionary.frame, self.pose, grid)
+
+    def _fit_pose(self, band: Band, misfit: Array, grid: Grid) -> None:
+        placement = self._placement
+        self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, _TIE, grid, placement.box)
+
     def fit(self, phi: Array, grid: Grid) -> Array:
         """Fit the pose and the weights to `phi`, and return ψ."""
-        dictionary, placement, (shape_weight, sparsity) = self._dictionary, self._placement, self._factors
         band = sample_band(phi, grid)
         if len(band.points) < _LEAST_SAMPLES:
             return self.on(grid)
-        misfit = misfits(band, dictionary.shapes, dictionary.frame, self.pose, grid)
-        self.weights = sparse_weights(misfit @ misfit.T, shape_weight, sparsity)
-        self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, _TIE, grid, placement.box)
+        misfit = self._misfits(band, grid)
+        self.weights = sparse_weights(misfit @ misfit.T, *self._factors)
+        self._fit_pose(band, misfit, grid)
         psi = self.on(grid)
         return psi + self._broad_part(phi - psi, phi, grid)
 

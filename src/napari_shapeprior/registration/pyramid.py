@@ -14,6 +14,7 @@ from .mapping import Mapping
 
 MOST_FITTED = 2**26  # a larger fixed image is fitted at a coarser level
 CHANCE = 0.06  # a correlation that says nothing
+_UNREACHED = 1.02  # a squared correlation just past perfect, so that identical images give a finite ratio
 _TEMPERED = 0.75  # under 1, or a faint likeness would do in a large image
 _COARSEST_SIDE = 50
 _THICK = 2.0  # times the finest voxel
@@ -37,7 +38,7 @@ class Agreement:
     def information(self) -> Array:
         """The ratio of shared to unshared variance, for detail and for edges. Two that are mere chance are alike."""
         squares = np.array([self.detail, self.edges]) ** 2
-        return (squares + CHANCE**2) / (1.02 - squares)
+        return (squares + CHANCE**2) / (_UNREACHED - squares)
 
     @property
     def score(self) -> float:
@@ -120,7 +121,7 @@ class Level:
             f, m = fft.rfftn(pair, axes=(1, 2, 3))
             shifted = fft.irfftn(f * m.conj(), grid.shape) / np.sqrt((pair**2).sum((1, 2, 3)).prod() + 1e-12)
             ours = shifted.item(0) if kind.of_edges else abs(shifted.item(0))
-            found.append(ours / (1.02 - ours**2) ** 0.5 / (shifted.std() + 1e-6) ** _TEMPERED)
+            found.append(ours / (_UNREACHED - ours**2) ** 0.5 / (shifted.std() + 1e-6) ** _TEMPERED)
         return float(np.mean(found) * overlap**0.5)
 
     def misfit_ratio(self, mapping: Mapping, rival: Mapping, inverted: bool) -> float:

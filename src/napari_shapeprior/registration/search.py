@@ -11,13 +11,15 @@ from scipy.spatial.transform import Rotation
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..kernels.sampling import sample_posed, warp
-from ..model.grid import Grid, homogeneous
+from ..model.grid import Grid
 from ..model.layout import scale_of
 from .features import Feature, Picture
 from .linear import spanned_axes
 
 _SIDE = {2: 32, 3: 18}  # voxels along the fixed image's longest side
 _MOST_RATIO = {2: 10, 3: 4}  # of the two images' sizes, before the smaller gets fewer voxels
+_MUCH_LARGER = 2.0  # times the voxels
+_BATCH = 40_000  # voxels that are correlated in one call
 _SPINS, _SPUN_VOXELS = 6000, 600
 _AXES = -3, -2, -1
 _GOLDEN = (1 + 5**0.5) / 2
@@ -64,20 +66,21 @@ class Shifts:
         self._middle, self._spectrum = (np.array(grid.shape) - 1) / 2, fft.rfftn(pattern, self.shape, _AXES).conj()
 
     def correlations(self, image: Array, summed: bool = False) -> Array:
-        """For each channel, or `summed` over them."""
-        products = fft.rfftn(image, self.shape, _AXES) * self._spectrum
-        return fft.irfftn(products.sum(0) if summed else products, self.shape, _AXES)
+        """For each channel of an image or of a stack of them, or `summed` over the channels."""
+        products = fft.rfftn(image, self.shape, _AXES)
+        products *= self._spectrum
+        return fft.irfftn(products.sum(-4) if summed else products, self.shape, _AXES, overwrite_x=True)
 
     def along_axes(self, middle: Array) -> list[Array]:
         """The shift that each index of the correlations stands for, in an image with this `middle`."""
         sides = zip(map(np.arange, self.shape), middle - self._middle, strict=True)
         return [index - np.rint((index - centred) / len(index)) * len(index) for index, centred in sides]
 
-    def best(self, scores: Array, middle: Array) -> tuple[float, Array]:
-        """The highest score, and its matrix from the pattern's indices to those of an image with this `middle`."""
-        peak = np.unravel_index(scores.argmax(), self.shape)
-        shift = [along[index] for along, index in zip(self.along_axes(middle), peak, strict=True)]
-        return float(scores.max()), homogeneous(np.ones(3), shift)
+    def best(self, scores: Array, middle: Array) -> tuple[Array, Array]:
+        """The highest of `scores` (..., z, y, x), and the pattern's shift there in an image with this `middle`."""
+        flat = scores.reshape(*scores.shape[:-3], -1)
+        peaks = zip(self.along_axes(middle), np.unravel_index(flat.argmax(-1), self.shape), strict=True)
+        return flat.max(-1), np.stack([along[index] for along, index in peaks], -1)
 
 
 def _thumbnails(fixed: Picture, moving: Picture, scale: float) -> list[Picture]:
@@ -113,26 +116,36 @@ def best_spins(fixed: Picture, moving: Picture, matrix: Array, count: int) -> li
     return list(matrix @ spins[np.argsort(-merits, kind="stable")[:count]])
 
 
-def best_shifts(fixed: Picture, moving: Picture, linear_parts: Array) -> list[tuple[float, Array]]:
+def best_shifts(fixed: Picture, moving: Picture, linear_parts: Array) -> tuple[Array, Array]:
     """For each of `linear_parts`, its best correlation and the fixed-to-moving matrix with that shift.
 
     The images are compared at the scale of the first.
     """
-    ndim, scale = int(fixed.grid.spanned.sum()), scale_of(linear_parts[0], fixed.grid)
-    fixed, moving = _thumbnails(fixed, moving, scale)
-    still, turning, grid = _features(fixed), _features(moving), fixed.grid
+    fixed, moving = _thumbnails(fixed, moving, scale_of(linear_parts[0], fixed.grid))
+    if moving.grid.size < _MUCH_LARGER * fixed.grid.size:
+        return _best_shifts(fixed, moving, linear_parts)
+    # An image needs room to turn in, so the smaller one does.
+    scores, matrices = _best_shifts(moving, fixed, np.linalg.inv(linear_parts))
+    return scores, np.linalg.inv(matrices)
 
-    # The moving image is laid on a canvas with the fixed image's voxels.
-    reach = reaches(moving.grid, linear_parts @ grid.affine[:3, :3]).max(0)
-    reach = np.minimum(reach, (_MOST_RATIO[ndim] + 1) * np.maximum(grid.shape, 8))
-    shifts = Shifts(still, grid, reach)
-    middle = (np.array(shifts.shape) - 1) / 2
 
-    def best_shift(linear: Array) -> tuple[float, Array]:
-        steps = linear @ grid.affine[:3, :3]
-        canvas = homogeneous(steps, moving.grid.centre - steps @ middle)
-        turned = warp(turning, moving.grid.inverse @ canvas, shifts.shape, fill=0)
-        score, shift = shifts.best(_merit(*shifts.correlations(turned)), middle)
-        return score * (scale_of(linear, grid) / scale) ** (ndim / 2), canvas @ shift @ grid.inverse
+def _best_shifts(still: Picture, turning: Picture, linear_parts: Array) -> tuple[Array, Array]:
+    grid, features = still.grid, _features(turning)
+    ndim, strides = int(grid.spanned.sum()), linear_parts @ grid.affine[:3, :3]
+    reach = np.minimum(reaches(turning.grid, strides).max(0), (_MOST_RATIO[ndim] + 1) * np.maximum(grid.shape, 8))
+    shifts = Shifts(_features(still), grid, reach)
 
-    return run_each(best_shift, linear_parts, len(still) * math.prod(shifts.shape))
+    # The turning image is laid on canvases with the still one's voxels.
+    middle, canvases = (np.array(shifts.shape) - 1) / 2, np.tile(np.eye(4), (len(strides), 1, 1))
+    canvases[:, :3, :3], canvases[:, :3, 3] = strides, turning.grid.centre - strides @ middle
+
+    def best_of(some: Array) -> tuple[Array, Array]:
+        turned = np.array([warp(features, one, shifts.shape, fill=0) for one in turning.grid.inverse @ some])
+        return shifts.best(_merit(*shifts.correlations(turned).swapaxes(0, 1)), middle)
+
+    count = min(len(canvases), -(-len(canvases) * math.prod(shifts.shape) // _BATCH))
+    scores, moves = map(np.concatenate, zip(*run_each(best_of, np.array_split(canvases, count)), strict=True))
+    canvases[:, :3, 3] += np.einsum("nij,nj->ni", strides, moves)
+    # A correlation grows with the voxels that the turning image covers.
+    sizes = np.linalg.det(linear_parts)
+    return scores * np.abs(sizes / sizes[0]) ** 0.5, canvases @ grid.inverse

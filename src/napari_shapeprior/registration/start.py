@@ -1,10 +1,10 @@
 """Choosing where a registration starts: the given placement, unless a search finds a clearly better one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import polar
 
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
@@ -14,8 +14,6 @@ from .linear import fit_landmarks
 from .mapping import Mapping
 from .pyramid import Agreement, Level
 from .search import best_shifts, best_spins, orientations, resizings, rotations
-
-Rated = tuple[float, Array]  # a number that speaks for a placement, and its matrix
 
 OTHER_SCALE = 1.22  # a smaller difference in size is within reach of an affine fit, on the same levels
 _NEAR_SCALES = 0.72, 0.83, 1.2, 1.39
@@ -29,6 +27,11 @@ _ROUND, _DISTINCT, _OBVIOUS = 1.3, 2.0, 2.5  # leads of the best rotation; a rou
 _BEYOND_CHANCE, _CONVINCING = 3.5, 0.33  # after a trial fit: the evidence for its size, and the agreement for its turn
 _FEW, _MANY = 3, 6  # placements that go on to the next test
 _OUTRIGHT = 2.0  # times the score; among so many placements, chance alone finds a somewhat better one
+
+
+class _Option(NamedTuple):
+    matrix: Array
+    favour: float = 1.0  # multiplies its score
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,26 +48,27 @@ class Starts:
 
     def searched(self, given: Array) -> Array:
         """Wide searches are slow and find chance fits, so they are only for what a narrow one leaves in doubt."""
-        (finalists, peak, lead), is_volume = self._narrow(given), self._grid.spanned.all()
+        (options, peak, lead), is_volume = self._narrow(given), self._grid.spanned.all()
+        finalists = self._finalists(options) if len(options) > 1 else options
         if lead > _OBVIOUS:
-            return finalists[0][1]
+            return finalists[0].matrix
         # On the coarsest level, a round outline fits about as well turned as not.
-        tried = [(favour, one, *self._tried(self.levels[:2], one)) for favour, one in finalists]
-        _, start, fit, ours = max(tried, key=lambda one: one[0] * one[3].score)
-        rivals: list[Rated] = []
+        tried = [(one, *self._tried(self.levels[:2], one.matrix)) for one in finalists]
+        (start, _), fit, ours = max(tried, key=lambda one: one[0].favour * one[2].score)
+        rivals: list[_Option] = []
         # An outline that lies the wrong way round also fits better than by chance.
-        unsure = lead < _DISTINCT and ours.best < _CONVINCING
-        if not self.rigid and ((unsure and not is_volume) or self._evidence(fit) < _BEYOND_CHANCE):
-            rivals += [(1, one) for one in self._resized(given)]
+        unsure, level = lead < _DISTINCT and ours.best < _CONVINCING, self.levels[:2][-1]
+        if not self.rigid and ((unsure and not is_volume) or level.evidence(Mapping(fit)) < _BEYOND_CHANCE):
+            rivals += map(_Option, self._resized(given))
         if unsure and is_volume:
             rivals += self._any_way_round(given, peak)
         if is_volume and lead < _ROUND:
-            rivals += [(1, one) for one in best_spins(self.levels[0].fixed, self.levels[0].moving, start, _FEW)]
+            rivals += map(_Option, best_spins(self.levels[0].fixed, self.levels[0].moving, start, _FEW))
         merits = [(_OUTRIGHT * ours.score, start)]
-        for favour, rival in rivals:
-            other, its = self._tried_at_its_scale(rival)
-            merits.append((favour * its.score, other))
-        return _best(merits, 1)[0][1]
+        for rival in rivals:
+            other, its = self._tried_at_its_scale(rival.matrix)
+            merits.append((rival.favour * its.score, other))
+        return max(merits, key=lambda pair: pair[0])[1]
 
     def at_landmarks(self, given: Array, landmarks: Array) -> Array:
         """The size that the pairs suggest counts only if the images agree: they may surround something that grew."""
@@ -76,51 +80,56 @@ class Starts:
         ours, its = (self._tried_at_its_scale(one)[1].score for one in (start, resized))
         return resized if its > _CLEARLY * ours else start
 
-    def _narrow(self, given: Array) -> tuple[list[Rated], float, float]:
-        """The best of `given`, its rotations and its changes of size, each with its favour.
+    def _narrow(self, given: Array) -> tuple[list[_Option], float, float]:
+        """`given`, and the best of its rotations and changes of size that lie elsewhere.
 
         Also the best rotation's correlation, and its lead over the median one.
         """
         level, grid = self.levels[0], self._grid
         turns = rotations(grid)
         changes = turns if self.rigid else np.r_[turns, resizings(grid, _NEAR_SCALES)]
-        found = best_shifts(level.fixed, level.moving, given[:3, :3] @ changes)
-        turned = [score for score, _ in found[: len(turns)]]
-        lead = max(turned) / (float(np.median(turned)) + 1e-9)
-        if not (others := [other for _, other in _best(found, _FEW) if _differ(other, given, grid)]):
-            return [(1, given)], max(turned), lead
+        scores, matrices = best_shifts(level.fixed, level.moving, given[:3, :3] @ changes)
+        others = [
+            _Option(matrices[number], _TURNED if 0 < number < len(turns) else 1)
+            for number in _leaders(scores, _FEW)
+            if _differ(matrices[number], given, grid)
+        ]
         # The others start at their best shifts, and a sharp outline can be out of a brief fit's reach without one.
-        upright = [given] if _differ(found[0][1], given, grid) else [given, found[0][1]]
-        fits = [self.trial(level, one, one, True) for one in (*upright, *others)]
-        favours = [_CLEARLY] * len(upright) + [_TURNED if _is_turned(other, given) else 1 for other in others]
-        scores = np.multiply(favours, [level.agreement(Mapping(fit)).score for fit in fits])
-        finalists: list[Rated] = []
-        for number in np.argsort(-scores, kind="stable")[: (scores >= _IN_REACH * scores.max()).sum()]:
-            if all(_differ(fits[number], one, grid) for _, one in finalists):
-                finalists.append((favours[number], fits[number]))
-        return finalists, max(turned), lead
+        upright = [given, matrices[0]] if others and not _differ(matrices[0], given, grid) else [given]
+        peak, median = float(scores[: len(turns)].max()), float(np.median(scores[: len(turns)]))
+        return [_Option(one, _CLEARLY) for one in upright] + others, peak, peak / (median + 1e-9)
 
-    def _evidence(self, fit: Array) -> float:
-        return self.levels[:2][-1].evidence(Mapping(fit))
+    def _finalists(self, options: list[_Option]) -> list[_Option]:
+        """The distinct good ones after a rigid fit on the coarsest level, the best first."""
+        level = self.levels[0]
+        fits = [_Option(self.trial(level, matrix, matrix, True), favour) for matrix, favour in options]
+        scores = np.array([favour * level.agreement(Mapping(matrix)).score for matrix, favour in fits])
+        finalists: list[_Option] = []
+        for number in _leaders(scores, len(fits), _IN_REACH):
+            if all(_differ(fits[number].matrix, one.matrix, self._grid) for one in finalists):
+                finalists.append(fits[number])
+        return finalists
 
-    def _shifted(self, linear_parts: Array) -> list[Rated]:
+    def _shifted(self, linear_parts: Array) -> tuple[Array, Array]:
         level = self.levels[:3][-1]  # fine enough for the smaller image at any of the scales
         return best_shifts(level.fixed, level.moving, linear_parts)
 
-    def _resized(self, given: Array) -> list[Array]:
+    def _resized(self, given: Array) -> Array:
         """The best placements over all rotations at all scales."""
         steps, turns = _SCALE_STEPS[int(self._grid.spanned.sum())], given[:3, :3] @ rotations(self._grid)
         scalings = resizings(self._grid, _SCALE_STEP ** np.arange(-steps, steps + 1))
         found = run_each(lambda scaling: self._shifted(turns @ scaling), scalings)
-        return [one for _, one in _best((pair for some in found for pair in some), _MANY)]
+        scores, matrices = map(np.concatenate, zip(*found, strict=True))
+        return matrices[_leaders(scores, _MANY)]
 
-    def _any_way_round(self, given: Array, peak: float) -> list[Rated]:
+    def _any_way_round(self, given: Array, peak: float) -> list[_Option]:
         """Placements near a volume's coarse orientations that beat the correlation `peak`, favoured by how much."""
-        coarse = _best(self._shifted(given[:3, :3] @ orientations(self._grid)), _MANY, 0)
-        if coarse[0][0] <= peak:
+        scores, matrices = self._shifted(given[:3, :3] @ orientations(self._grid))
+        if scores.max() <= peak:
             return []
-        turns = np.concatenate([one[:3, :3] @ rotations(self._grid) for _, one in coarse])
-        return [(score / (peak + 1e-9), one) for score, one in _best(self._shifted(turns), _FEW)]
+        coarse = matrices[_leaders(scores, _MANY, 0), :3, :3]
+        scores, matrices = self._shifted(np.concatenate(coarse[:, None] @ rotations(self._grid)))
+        return [_Option(matrices[number], scores[number] / (peak + 1e-9)) for number in _leaders(scores, _FEW)]
 
     def _tried(self, levels: list[Level], start: Array) -> tuple[Array, Agreement]:
         matrix = start
@@ -138,13 +147,10 @@ class Starts:
         return self._tried(levels, start)
 
 
-def _best(found: Iterable[Rated], count: int, share: float = _RUNNER_UP) -> list[Rated]:
-    ranked = sorted(found, key=lambda pair: -pair[0])
-    return [(score, matrix) for score, matrix in ranked[:count] if score >= share * ranked[0][0]]
-
-
-def _is_turned(one: Array, other: Array) -> bool:
-    return not np.allclose(polar(np.linalg.solve(other[:3, :3], one[:3, :3]))[0], np.eye(3), atol=0.01)
+def _leaders(scores: Array, count: int, share: float = _RUNNER_UP) -> Array:
+    """The indices of the `count` highest scores, from the top, that reach this `share` of the first."""
+    ranked = np.argsort(-scores, kind="stable")[:count]
+    return ranked[scores[ranked] >= share * scores.max()]
 
 
 def _differ(one: Array, other: Array, grid: Grid) -> bool:

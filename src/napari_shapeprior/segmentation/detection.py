@@ -81,8 +81,8 @@ def detect(
             unshifted = canvas.to_physical(grid.to_index(np.zeros(3)))
             sides = zip(unshifted, steps.diagonal(), shifts.along_axes(middle), strict=True)
             scores += (favour := whereabouts.favour([start + step * along for start, step, along in sides]))
-        score, shift = shifts.best(scores, middle)
-        bonus = float(favour[*shift[:3, 3].astype(int)])
+        peak, move = shifts.best(scores, middle)
+        score, bonus, shift = float(peak), float(favour[*move.astype(int)]), homogeneous(np.ones(3), move)
         nearby = warp(features, shift @ around.index_map(grid), around.shape, fill=0)
         return _Candidate(score - bonus, costs[number] - bonus, canvas.affine @ shift @ grid.inverse, nearby, around)
 

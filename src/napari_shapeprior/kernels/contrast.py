@@ -117,3 +117,21 @@ def normalise_locally(image: Array, sigmas: Array, quiet: float) -> Array:
     floor = quiet * total / max(count, 1) + 1e-12
     run_rows(_divide_by_root, len(lines), out.size // 2, lines, variance.reshape(lines.shape), floor, lines)
     return out
+
+
+def edge_directions(image: Array, voxel: Array, window: float, quiet: float) -> Array:
+    """Which way the edges of an image (z, y, x) run in a `window`, whichever side is brighter.
+
+    There is a channel for each pair i ≤ j of the axes that it spans. For a unit vector n, ``Σ nᵢ nⱼ out`` is 1 across a
+    clear edge, and 0 on average in noise. Slopes far below `quiet` times the usual square count for little.
+    """
+    axes = np.flatnonzero(np.array(image.shape) > 1)
+    slopes = np.nan_to_num([np.gradient(image, float(voxel[axis]), axis=axis) for axis in axes])
+    rows, columns = np.triu_indices(len(axes))
+    products, own = slopes[rows] * slopes[columns], rows == columns
+    floor = quiet * np.sqrt(products[own].sum(0)).mean() ** 2 + np.float32(1e-12)
+    products = smooth(products, window / voxel)
+    trace = products[own].sum(0)
+    products[own] -= trace / len(axes)
+    products[~own] *= 2
+    return products / ((trace + floor) * (1 - 1 / len(axes)))

@@ -20,6 +20,7 @@ from .outline import Factors
 from .placement import Placement, in_box, on_start
 from .pose_search import around_click
 from .prior import Prior
+from .reboxing import reboxed
 from .result import Segmentation, SegmentationStep
 from .runs import Run
 from .weights import SPARSITY
@@ -88,7 +89,7 @@ def iter_segment(
     if prior.atlas is not None:
         steps = run.from_images(prior.atlas, placement)
     elif placement is not None:
-        steps = run.from_masks(placement)
+        steps = run.from_masks(reboxed(canvas, prior.shapes.whole, placement))
     else:
         raise InputError("Example masks do not say where the structure is. Give a box, a starting mask or a click.")
     for step in steps:

@@ -1,17 +1,96 @@
 """Where the structures of a prior with images lie in a new one, with or without the user's help."""
 
+from dataclasses import dataclass, replace
+
+import numpy as np
+
 from ..kernels.jit import Array
-from ..model.grid import Grid
+from ..model.grid import Grid, homogeneous
+from ..model.layout import scale_of
 from ..registration.features import Picture
 from .atlas import Atlas
 from .canvas import OVERVIEW_VOXELS, Canvas
 from .dictionary import Dictionary
-from .placement import Placement, surroundings, turned_in_box
+from .placement import Placement, bounds, surroundings, turned_in_box
 from .pose import halfway
 from .shapes import Shapes
 from .template import Template, turns_of
 
-_BEYOND_CHANCE = 1.15  # among so many more poses, one will match a little better anyway
+# Times the response, for a pose to replace another. Among more poses, one will match a little better anyway.
+_RESIZED, _TURNED = 1.25, 1.15
+_MIRRORED = {True: 1.15, False: 1.6}  # by whether the atlas is tuned; few examples match their mirror image by chance
+_WORTH_MIRRORING = 1.1  # the same, before the mirrored pose is fitted
+_OTHER_ZOOM, _OTHER_SIZE = 1.25, 1.11
+_OVERHANG, _LEAST_SIDE = 0.05, 0.45  # of a box's sides
+
+Found = tuple[Array, float]  # a pose, and how like the examples the image is there
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """In the whole image, or around a `box`."""
+
+    canvas: Canvas
+    shapes: Shapes
+    template: Template
+    image: Picture
+    box: Grid | None
+
+    def from_start(self, start: Array) -> Found:
+        pose, likeness = self.template.locate(self.image, start=start)
+        # The box and the fit to the mean image err in different ways, so halfway between them is better than either.
+        return pose if self.box is None else halfway(pose, start), likeness
+
+    def anywhere(self, zoom: float = 1) -> Found:
+        """At every shift, and about the examples' sizes once the image is enlarged by `zoom`."""
+        image, whole, view = self.image, self.canvas.grid, homogeneous(np.where(self.image.grid.spanned, zoom, 1))
+        if zoom != 1:
+            whole, zoomed = (replace(grid, affine=view @ grid.affine) for grid in (whole, image.grid))
+            image = Picture(image.values, zoomed)
+        whereabouts = None if self.box else self.shapes.whereabouts_in(whole)
+        pose, likeness = self.template.locate(image, whereabouts=whereabouts)
+        return pose @ view, likeness
+
+    def turned(self) -> Found:
+        if self.box is None:
+            return self.template.locate(self.image, widely=True)
+        return self.from_start(best_turn(self.template, self.image, self.shapes.whole, self.box)[1])
+
+    def or_resized(self, ours: Found, zoom: float = 1) -> Found:
+        """A close box places the structures better than a search does, so that only mends a loose or a cut one."""
+        rival = self.anywhere(zoom)
+        if self.box is not None:
+            ratio = scale_of(rival[0], self.box) / scale_of(ours[0], self.box)
+            if 1 / _OTHER_SIZE < ratio < _OTHER_SIZE or not self._lies_in(self.box, rival[0]):
+                return ours
+        return self.better(ours, rival, _RESIZED)
+
+    def or_mirrored(self, ours: Found, margin: float) -> Found:
+        """Only where it lies: a search for the mirror image would find the same organ on the other side of the body."""
+        poses = [homogeneous(1 - 2 * axis) @ ours[0] for axis in np.eye(3)[self.image.grid.spanned]]
+        plain, *mirrored = self.template.responses(self.image, [ours[0], *poses])
+        if max(mirrored) <= _WORTH_MIRRORING * plain:
+            return ours
+        return self.better(ours, self.from_start(poses[np.argmax(mirrored)]), margin)
+
+    def better(self, ours: Found, rival: Found, margin: float) -> Found:
+        before, after = self.template.responses(self.image, (ours[0], rival[0]))
+        return rival if rival[1] > ours[1] and after > margin * before else ours
+
+    def _lies_in(self, box: Grid, pose: Array) -> bool:
+        """As far as the structures are in view, and not in a mere corner of it."""
+        grid = self.canvas.grid
+        ends = grid.to_index(bounds(self.shapes.whole, Placement(pose), grid).corners).clip(
+            0, np.subtract(grid.shape, 1)
+        )
+        shares = ((box.to_index(grid.to_physical(ends)) + 0.5) / box.shape)[:, box.spanned]
+        return bool(np.abs(shares - 0.5).max() < 0.5 + _OVERHANG and np.ptp(shares, axis=0).min() > _LEAST_SIDE)
+
+
+def _zoom(shapes: Shapes, grid: Grid) -> float:
+    """From an image's extent to the examples'. One with no spacing may show the same in another number of pixels."""
+    extents = [np.ptp(one.view, axis=0)[grid.spanned] for one in shapes.examples if one.view is not None]
+    return float(np.exp(np.log(extents / np.ptp(grid.corners, axis=0)[grid.spanned]).mean())) if extents else 1
 
 
 def find(
@@ -21,24 +100,25 @@ def find(
 
     The last is the filter's relative response, if the pose was searched for by that filter and the atlas is tuned.
     """
-    whole, template, box = shapes.whole, atlas.template, placement.box if placement else None
     if placement is None:
-        image, start = canvas.overview().remembering(), None
+        search = _Search(canvas, shapes, atlas.template, canvas.overview().remembering(), None)
+        found = search.anywhere()
     else:
-        around = surroundings(canvas, whole, placement, 0.5)
-        image, start = canvas.picture(around, around.within(OVERVIEW_VOXELS)).remembering(), placement.anchor
-    pose, likeness = template.locate(image, start=start, whereabouts=shapes.whereabouts_in(canvas.grid))
-    if (shapes.lie_any_way or atlas.is_poor(likeness)) and (placement is None or box is not None):
-        turned = None if box is None else best_turn(template, image, whole, box)[1]
-        other, better = template.locate(image, start=turned, widely=True)
-        before, after = template.responses(image, (pose, other))
-        if better > likeness and after > (1 if shapes.lie_any_way else _BEYOND_CHANCE) * before:
-            start, pose, likeness = turned, other, better
-    if start is not None and box is not None:
-        # The box and the fit to the mean image err in different ways, so halfway between them is better than either.
-        pose = halfway(pose, start)
+        around = surroundings(canvas, shapes.whole, placement, 0.5)
+        image = canvas.picture(around, around.within(OVERVIEW_VOXELS)).remembering()
+        search = _Search(canvas, shapes, atlas.template, image, placement.box)
+        found = search.from_start(placement.anchor)
+        if placement.box is None:
+            return *found, None
+        found = search.or_resized(found)
+    if atlas.is_poor(found[1]) and not 1 / _OTHER_ZOOM < (zoom := _zoom(shapes, canvas.grid)) < _OTHER_ZOOM:
+        found = search.or_resized(found, zoom)
+    if found[1] < atlas.likeness[0]:
+        found = search.or_mirrored(found, _MIRRORED[atlas.is_tuned])
+    if shapes.lie_any_way or atlas.is_poor(found[1]):
+        found = search.better(found, search.turned(), 1 if shapes.lie_any_way else _TURNED)
     wanted = placement is None and atlas.is_tuned
-    return pose, likeness, template.relative_response(image, pose) if wanted else None
+    return *found, atlas.template.relative_response(search.image, found[0]) if wanted else None
 
 
 def best_turn(template: Template, image: Picture, whole: Dictionary, box: Grid) -> tuple[Array, Array]:

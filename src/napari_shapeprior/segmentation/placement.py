@@ -51,22 +51,36 @@ def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
     """A box one slice thick, as one rectangle in a volume is, marks the middle of a structure of the usual depth."""
     drawn = grid.cropped(region)
     box = Grid(drawn.shape, homogeneous([1 / _LOOSENESS] * 3, drawn.centre * (1 - 1 / _LOOSENESS)) @ drawn.affine)
-    anchor = _pose_filling(dictionary, box, box.spanned)
     if (box.spanned != grid.spanned).any():
-        return Placement(anchor)
-    return Placement(anchor, box, content=_expected_content(dictionary, box))
+        return Placement(_pose_filling(dictionary, box, box.spanned))
+    return filling(dictionary, box)
+
+
+def filling(dictionary: Dictionary, box: Grid) -> Placement:
+    return Placement(_pose_filling(dictionary, box, box.spanned), box, content=_expected_content(dictionary, box))
+
+
+def _two_contents(dictionary: Dictionary, box: Grid) -> tuple[Array, Array]:
+    """The means and the variances of the volume's logarithm: by the examples' own volumes, and by the box."""
+    logs = dictionary.contents
+    means, variances = logs.mean(1), variety(logs, TYPICAL_VARIETY)
+    means[1] += np.log(box.size * box.voxel_content)
+    variances[1] += box.spanned.sum() * _BOX_ERROR**2
+    return means, variances
+
+
+def box_oddness(dictionary: Dictionary, box: Grid) -> float:
+    """How unlike the examples' size a box is, in squared deviations."""
+    (own, boxed), variances = _two_contents(dictionary, box)
+    return float((own - boxed) ** 2 / variances.sum())
 
 
 def _expected_content(dictionary: Dictionary, box: Grid) -> tuple[float, float]:
-    """The mean and the deviation of the volume's logarithm, from the box and from the examples' own volumes."""
-    logs = dictionary.contents
-    own, filled = variety(logs, TYPICAL_VARIETY)
-    filled += box.spanned.sum() * _BOX_ERROR**2
-    boxed = logs[1].mean() + np.log(box.size * box.voxel_content)
-    apart = logs[0].mean() - boxed
+    """The mean and the deviation of the volume's logarithm, from both."""
+    (own, boxed), variances = _two_contents(dictionary, box)
     # A box of quite another size overrules the examples: the image may have another scale.
-    share = filled / (own + filled) * np.exp(-((apart**2 / (own + filled) / _OTHER_SIZE**2) ** 2))
-    return float(boxed + share * apart), float(np.sqrt(filled * (1 - share)))
+    share = variances[1] / variances.sum() * np.exp(-((box_oddness(dictionary, box) / _OTHER_SIZE**2) ** 2))
+    return float(boxed + share * (own - boxed)), float(np.sqrt(variances[1] * (1 - share)))
 
 
 def on_start(dictionary: Dictionary, mask: Array, grid: Grid, spanned: Array) -> Placement:

@@ -89,6 +89,14 @@ class Judge:
         return _entropy(joint.sum(1)) + _entropy(joint.sum(2)) - _entropy(joint)
 
 
+def deviations_of(dictionary: Dictionary) -> Array:
+    """How far off the pose from a close box may be, for `best_motion` in the frame."""
+    frame = dictionary.frame
+    size = np.maximum(np.ptp(dictionary.outlines[0], axis=0), frame.finest)
+    deviations = np.c_[(_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3))) * size[:, None] / size, _SHIFT * size]
+    return deviations * np.outer(frame.spanned, [*frame.spanned, 1])
+
+
 def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array, click: Array | None = None) -> Array:
     """The best pose near `anchor`.
 
@@ -97,9 +105,7 @@ def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array,
     rng, frame = np.random.default_rng(0), dictionary.frame
     judge, to_index = Judge(image, dictionary, rng, click is not None), np.linalg.inv(anchor @ grid.affine)
     judge.scores(to_index[None])
-    size = np.maximum(np.ptp(dictionary.outlines[0], axis=0), frame.finest)
-    deviations = np.c_[(_STRETCH * np.eye(3) + _SHEAR * (1 - np.eye(3))) * size[:, None] / size, _SHIFT * size]
-    deviations *= np.outer(frame.spanned, [*frame.spanned, 1])
+    deviations = deviations_of(dictionary)
     if click is None:
         # A box places a shape that hardly varies better than one that does.
         deviations *= min(0.3 + 0.7 * dictionary.spread / dictionary.thickness / _USUAL_VARIETY, 2) ** 0.4

@@ -110,6 +110,8 @@ class Run:
             raise InputError("The image is blank where the structures would lie. Draw a box where they are.")
         if atlas.is_strange(self.likeness, response, {label: one.confidence for label, one in self._outlines.items()}):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
+        elif np.linalg.det(pose) < 0:
+            self.problem = "the image matches the examples only when mirrored. Check its left and right."
         yield from self._look_again(atlas, pose, firsts, step)
 
     def _look_again(

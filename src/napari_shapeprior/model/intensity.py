@@ -12,6 +12,8 @@ from .transform import labels_on
 from .volume import Volume, as_labels
 
 _SAMPLES = 20_000
+_LEAST_GAP, _FLAT = 0.25, 0.05  # as shares of the range: from padding up to the background, and within that
+_LEAST_TONES = 50  # a drawing with fewer may mean each of them
 
 
 def mask_on(mask: Any, name: str, grid: Grid) -> Array:
@@ -23,10 +25,22 @@ def mask_on(mask: Any, name: str, grid: Grid) -> Array:
     return marked.data
 
 
+def _floor(values: Array, least: float) -> float:
+    """The `least` value, unless that pads the image far below a background of its own, as around a CT's circle.
+
+    Only a negative background counts: zero around masked tissue is no padding, and its edge must stay.
+    """
+    if least >= 0 or not 100 < len(rest := values[values > least]) < len(values):
+        return least
+    floor, near, top = np.percentile(rest, (5, 12, 99.8))
+    apart = floor < 0 and floor - least > _LEAST_GAP * (top - floor) and near - floor < _FLAT * (top - floor)
+    return float(floor) if apart and len(np.unique(rest)) > _LEAST_TONES else least
+
+
 def intensities(image: Volume, name: str, mask: Array | None = None) -> tuple[Array, float, float]:
     """A float32 copy (channel, z, y, x) scaled to about 0 to 1, and the values that became 0 and 1.
 
-    Masked-out and non-finite voxels are NaN. Stray extreme values are clipped, so that they do not set the scale.
+    Masked-out and non-finite voxels are NaN. Padding and stray extremes are clipped, lest they set the scale.
     """
     data = np.moveaxis(image.loaded().reshape(*image.grid.shape_3d, -1), -1, 0)
     known: Any = None if mask is None else mask.reshape(image.grid.shape_3d)
@@ -38,12 +52,13 @@ def intensities(image: Volume, name: str, mask: Array | None = None) -> tuple[Ar
         raise BlankError(f"The {name} is blank{where}: it has fewer than two values. Choose an image with contrast.")
 
     some = values.flat[:: sampling_step(values.size, _SAMPLES)].astype(float)
+    some = np.maximum(some, floor := _floor(some, least))
     # Background is often one value that fills most of the image, and says nothing about the range of the rest.
     middle = np.median(some)
     some = np.r_[middle, some[some != middle]]
-    low, high = np.percentile(some, (0.2, 99.8)) if len(some) > 100 else (least, most)
+    low, high = np.percentile(some, (0.2, 99.8)) if len(some) > 100 else (floor, most)
     low, high = min(low, middle), max(high, middle)
-    low, high = max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))
+    low, high = max(floor, low - 2 * (high - low)), min(most, high + 2 * (high - low))
 
     out = np.empty(data.shape, np.float32)
     wide = data.dtype.itemsize > 2 and data.dtype != np.float32  # subtract first, so that an offset costs no precision

@@ -20,6 +20,7 @@ from ..model.scores import dice
 from ..model.transform import Deformation, Transform
 from ..model.volume import Volume, as_labels, as_volume, check_size
 from .features import Picture
+from .padding import unpadded
 from .pyramid import MOST_FITTED
 from .result import Registration, RegistrationStep
 from .settings import Settings
@@ -212,7 +213,8 @@ def _paired(landmarks: tuple[ArrayLike, ArrayLike], ndim: int) -> Array:
 
 
 def _scaled(image: Volume, mask: Any, role: str) -> tuple[Volume, float, float]:
-    known = None if mask is None else mask_on(mask, f"{role} mask", image.grid)
+    image = replace(image, data=image.loaded())
+    known = unpadded(image) if mask is None else mask_on(mask, f"{role} mask", image.grid)
     values, low, high = intensities(image, f"{role} image", known)
     return Volume.from_channels(values, image.grid), low, high
 

@@ -40,10 +40,11 @@ class Locality:
     narrow: float  # the deviation of the local components
     gap: float  # voxels outside the boundary that teach neither side, at most
     sure: float  # the log ratio at which the force levels off
+    calmest: float  # a structure's deviation, as a share of the image's; air makes that of a CT large
 
 
-BROAD = Locality(9, 1.3, 0.13, 0.043, 0.6, 4.5)  # saved classifiers were trained on this
-CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7)  # for a contour that a shape prior holds
+BROAD = Locality(9, 1.3, 0.13, 0.043, 0.6, 4.5, 0.1)  # saved classifiers were trained on this
+CLOSE = Locality(11, 0.75, 0.08, 0.07, 2.5, 2.7, 0.03)  # for a contour that a shape prior holds
 
 
 def _quantise(features: Array, bins: tuple[int, ...]) -> tuple[Array, Array]:
@@ -75,7 +76,7 @@ class Appearance:
     def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float, locality: Locality = BROAD) -> None:
         self.grid, self._locality, cells = grid, locality, locality.cells
         values = blur(values, _DENOISE / grid.voxel, least=0.5)
-        self._features = features = Tones.around(values, phi < 0).of(values)
+        self._features = features = Tones.around(values, phi < 0, locality.calmest).of(values)
         self._strength = edge_strength(features, grid.voxel)
         self._encode(features, _BINS[len(features) - 1])
         # Voxels on the boundary are a blend of both sides, and would teach each side to claim the other's rim.

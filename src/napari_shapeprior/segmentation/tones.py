@@ -20,7 +20,8 @@ class Tones:
     knee: float
 
     @classmethod
-    def around(cls, values: Array, inside: Array) -> "Tones":
+    def around(cls, values: Array, inside: Array, least: float = 0.03) -> "Tones":
+        """The structure's deviation counts as at `least` that share of the whole image's."""
         flat, axes = values.reshape(len(values), -1), None
         stride = sampling_step(flat.shape[1], 4000)
         some, within = flat[:, ::stride].astype(float), inside.reshape(-1)[::stride]
@@ -34,7 +35,7 @@ class Tones:
             some = axes @ some
         own = some[:, within] if within.any() else some
         centre = np.median(own, 1, keepdims=True)
-        return cls(axes, centre, _KNEE * max(np.median(np.abs(own[0] - centre[0])), 0.1 * some[0].std(), 1e-6))
+        return cls(axes, centre, _KNEE * max(np.median(np.abs(own[0] - centre[0])), least * some[0].std(), 1e-6))
 
     def of(self, values: Array) -> Array:
         if self.axes is not None:

@@ -76,3 +76,18 @@ def test_the_turns_survive_the_file(any_way, tmp_path):
     assert back.shapes.lie_any_way
     assert back.atlas.tunings[7].confidence == any_way.atlas.tunings[7].confidence
     np.testing.assert_array_equal(sp.segment(image, back).labels.data, sp.segment(image, any_way).labels.data)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("boxed", [False, True])
+def test_a_mirror_image_is_outlined_and_reported(upright, axis, boxed):
+    image, truth = (np.flip(array, axis) for array in case(22))
+    found = sp.segment(image, upright, box=truth if boxed else None)
+    assert worst(found, truth) > 0.9
+    assert "mirrored" in found.problem
+
+
+@pytest.mark.parametrize("zoom", [0.4, 2.6])
+def test_a_picture_with_another_number_of_pixels(upright, zoom):
+    image, truth = (ndimage.zoom(array, zoom, order=order) for array, order in zip(case(22), (1, 0), strict=True))
+    assert worst(sp.segment(image, upright), truth) > 0.85

@@ -20,6 +20,7 @@ from ..model.scores import dice
 from ..model.transform import Deformation, Transform
 from ..model.volume import Volume, as_labels, as_volume, check_size
 from .features import Picture
+from .glare import without_glare
 from .padding import unpadded
 from .pyramid import MOST_FITTED
 from .result import Registration, RegistrationStep
@@ -137,8 +138,9 @@ def iter_register(
     settings = Settings(
         model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps=max_steps
     )
-    solver = Solver(_picture(still, "fixed image"), _picture(other, "moving image"), settings)
-    del still, other
+    pictures = _picture(still, "fixed image"), _picture(other, "moving image")
+    solver = Solver(*(pictures if settings.raw else without_glare(*pictures)), settings)
+    del still, other, pictures
 
     for state in solver.run(matrix_in_3d(matrix)):
         step = _step(state, fixed.grid, before)

@@ -18,7 +18,7 @@ _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """The fit is tied to the pose `anchor`. `box` bounds the structure, and `start` is a first mask on a grid.
+    """The fit is tied to the pose `anchor`, by `tie`. `box` bounds the structure; `start` is a first mask on a grid.
 
     A pose that has been `searched` for in the image already needs no other look around. `content` is the mean
     and the deviation of the logarithm of the volume to expect.
@@ -29,6 +29,7 @@ class Placement:
     start: tuple[Array, Grid] | None = field(default=None, repr=False)
     searched: bool = False
     content: tuple[float, float] | None = None
+    tie: float = 0.01  # a free pose follows leaks
 
 
 def _pose_filling(dictionary: Dictionary, box: Grid, bounded: Array) -> Array:

@@ -20,6 +20,7 @@ _SHRINKS = 0.86, 0.73, 0.62
 _LOOSE = 0.92  # a structure that is smaller, beside its box, does not fill it
 _AT_EDGE = 0.06  # of the box's side
 _CUT = 1.12  # times the length that is in view
+_CUT_TIE = 1.0  # part of an outline holds a pose poorly, and would let the rest swing into view
 _SHRINKING, _CONTINUING = 0.09, 0.04  # the costs of another box than the drawn one, in alignment
 _SIZE_WEIGHT, _OTHER_SCALE = 0.015, 0.01  # of the log likelihood of a size; and its floor, for images at another scale
 _THICKNESS = 10  # voxels
@@ -111,7 +112,9 @@ def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement) -> Placeme
     for start, slack in (box, np.zeros(3)), *rivals:
         score, found = rim.near(start, slack)
         if start is uncut:
-            merits.append((score + plausibility(found) - _CONTINUING, Placement(filling(dictionary, found).anchor)))
+            merits.append(
+                (score + plausibility(found) - _CONTINUING, Placement(filling(dictionary, found).anchor, tie=_CUT_TIE))
+            )
         elif found.voxel_content < _LOOSE ** box.spanned.sum() * box.voxel_content:
             merits.append((score + plausibility(found) - _SHRINKING, filling(dictionary, found)))
         else:

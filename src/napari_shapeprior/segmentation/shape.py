@@ -13,7 +13,6 @@ from .pose import Band, fit_pose, misfits, sample_band
 from .weights import sparse_weights
 
 _LEAST_SAMPLES = 8
-_TIE = 0.01  # of the pose to where the user put it; a free pose follows leaks
 _GIVE = 0.25
 
 
@@ -53,8 +52,8 @@ class PosedShapes:
         return misfits(band, self._dictionary.shapes, self._dictionary.frame, self.pose, grid)
 
     def _fit_pose(self, band: Band, misfit: Array, grid: Grid) -> None:
-        placement = self._placement
-        self.pose = fit_pose(band, self.weights @ misfit, self.pose, placement.anchor, _TIE, grid, placement.box)
+        placed = self._placement
+        self.pose = fit_pose(band, self.weights @ misfit, self.pose, placed.anchor, placed.tie, grid, placed.box)
 
     def fit(self, phi: Array, grid: Grid) -> Array:
         """Fit the pose and the weights to `phi`, and return ψ."""

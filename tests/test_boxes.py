@@ -1,0 +1,87 @@
+"""Boxes as people draw them: loose, or up to the edge of an image that cuts the structure."""
+
+import numpy as np
+import pytest
+from phantoms import case, ellipse, noisy, overlap, worst
+
+import napari_shapeprior as sp
+from napari_shapeprior.kernels.contrast import edge_directions
+from napari_shapeprior.model.grid import bounding_region
+
+
+def box_around(mask, margin):
+    box, sides = np.zeros(mask.shape, bool), []
+    for side in bounding_region(mask != 0):
+        width = round(margin * (side.stop - side.start))
+        sides.append(slice(max(side.start - width, 0), side.stop + width))
+    box[tuple(sides)] = True
+    return box
+
+
+def arch(seed, shape=(130, 190)):
+    """Thin, so that a pose which is off misses it altogether."""
+    radii = np.random.default_rng(seed).uniform(0.95, 1.05, 2) * (40, 50)
+    return ellipse(shape, radii, (85, 95)) & ~ellipse(shape, radii - 9, (85, 95)) & (np.arange(shape[0]) < 85)[:, None]
+
+
+@pytest.fixture(scope="module")
+def arches():
+    return sp.learn([arch(seed) for seed in range(6)])
+
+
+@pytest.fixture(scope="module")
+def with_images():
+    images, labels = zip(*map(case, range(4)), strict=True)
+    return sp.learn(labels, images=images)
+
+
+@pytest.mark.parametrize("margin", [0.02, 0.15, 0.25, 0.35])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_loose_box_around_a_thin_structure(arches, margin, sign):
+    truth = arch(10)
+    found = sp.segment(sign * noisy(truth, 1, 0.25), arches, box=box_around(truth, margin))
+    assert overlap(found.labels.data, truth) > 0.93
+
+
+def test_a_loose_box_around_a_volume():
+    def shell(seed, shape=(56, 60, 64)):
+        radii = np.random.default_rng(seed).uniform(0.95, 1.05, 3) * (13, 15, 17)
+        return ellipse(shape, radii) & ~ellipse(shape, radii - 4)
+
+    found = sp.segment(noisy(shell(9), 0, 0.2), sp.learn([*map(shell, range(5))]), box=box_around(shell(9), 0.25))
+    assert overlap(found.labels.data, shell(9)) > 0.9
+
+
+def test_a_close_box_keeps_the_outer_of_two_outlines():
+    """The inner one is as clear, and of the examples' size."""
+    shape = 120, 120
+    outer, inner = ellipse(shape, (30, 40)), ellipse(shape, (21, 28))
+    prior = sp.learn([ellipse(shape, (20 + seed, 27 + seed)) for seed in range(4)])
+    found = sp.segment(noisy(1.0 * outer + inner), prior, box=box_around(outer, 0.02))
+    assert overlap(found.labels.data, outer) > 0.95
+
+
+@pytest.mark.parametrize("side", [np.s_[:, 80:], np.s_[:, :110]])
+def test_a_structure_that_the_images_edge_cuts(arches, side):
+    truth = arch(10)[side]
+    found = sp.segment(noisy(arch(10), 1, 0.25)[side], arches, box=box_around(truth, 0.02))
+    assert overlap(found.labels.data, truth) > 0.9
+
+
+@pytest.mark.parametrize("margin", [0.02, 0.2, 0.35])
+def test_a_loose_box_with_example_images(with_images, margin):
+    image, truth = case(20)
+    found = sp.segment(image, with_images, box=box_around(truth, margin))
+    assert worst(found, truth) > 0.9
+    assert not found.problem
+
+
+@pytest.mark.parametrize("normal", [(0, 0.6, 0.8), (0, 1, 0), (2 / 3, -1 / 3, 2 / 3)])
+def test_edge_directions_are_one_across_an_edge_and_negative_along_it(normal):
+    shape, voxel = (24 if normal[0] else 1, 24, 24), np.array([2.0, 1, 1])
+    heights = np.tensordot(normal * voxel, np.indices(shape), 1)
+    found = edge_directions(np.float32(heights), voxel, 1, 0)[:, shape[0] // 2, 12, 12]
+    across = np.array(normal[3 - (ndim := 2 + (shape[0] > 1)) :])
+    along = np.r_[np.zeros(ndim - 2), across[-1], -across[-2]] / np.hypot(*across[-2:])
+    assert found @ np.outer(across, across)[np.triu_indices(ndim)] == pytest.approx(1, abs=1e-3)
+    assert found @ np.outer(along, along)[np.triu_indices(ndim)] == pytest.approx(-1 / (ndim - 1), abs=1e-3)

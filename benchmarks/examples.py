@@ -1,8 +1,8 @@
 """What learning from examples gives, beyond the yardstick's tables: python benchmarks/examples.py DATA [PART ...]
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
-(images without the structure), `turned` (any orientation), `clicks` (simulated corrections) and `costs` (many
-examples, many structures).
+(images without the structure), `turned` (any orientation), `boxes` (loose and cut ones), `clicks` (simulated
+corrections) and `costs` (many examples, many structures).
 """
 
 import sys
@@ -19,7 +19,7 @@ from scipy import ndimage, stats
 from scipy.spatial.transform import Rotation
 
 import napari_shapeprior as sp
-from napari_shapeprior.model.grid import homogeneous
+from napari_shapeprior.model.grid import bounding_region, homogeneous
 from napari_shapeprior.segmentation.atlas import propose
 from napari_shapeprior.segmentation.canvas import Canvas
 from napari_shapeprior.segmentation.finding import find
@@ -143,18 +143,46 @@ def turned(suite: str) -> None:
     row(suite, *np.reshape(cells, (-1, 4)).mean(0))
 
 
+def whole_structure(suite: str, case: str) -> sp.Volume:
+    labels = read(suite, "labels", case)
+    return sp.Volume(np.isin(labels.data, STRUCTURE.get(suite, (1,))).astype("u1"), labels.grid)
+
+
+def boxes(suite: str) -> None:
+    """From masks, then from images: margins of 5 to 20% and of 15 to 35%; and with 30% of the structure out of view."""
+    rng, scores = np.random.default_rng(0), []
+
+    def boxed(prior: sp.Prior, image: sp.Volume, truth: sp.Volume, margins: tuple[float, float]) -> float:
+        sides = np.array([(side.start, side.stop) for side in bounding_region(truth.data)])
+        sides += np.rint(rng.uniform(*margins, sides.shape) * np.diff(sides) * (-1, 1)).astype(int)
+        box = np.zeros_like(truth.data)
+        box[tuple(slice(*ends) for ends in sides.clip(0))] = 1
+        return mean_dice(sp.segment(image, prior, box=box).labels, truth)
+
+    def variants(prior: sp.Prior, image: sp.Volume, truth: sp.Volume) -> list[float]:
+        view, axis = [slice(0, size) for size in truth.grid.shape], rng.integers(truth.grid.ndim)
+        side = bounding_region(truth.data)[axis]
+        view[axis] = slice(0, side.stop - round(0.3 * (side.stop - side.start)))
+        cut = (one.cropped(tuple(view)) for one in (image, truth))
+        loose = [boxed(prior, image, truth, margins) for margins in ((0.05, 0.2), (0.15, 0.35))]
+        return [*loose, boxed(prior, *cut, (0, 0.05))]
+
+    for fold in SUITES[suite]["folds"]:
+        masks = sp.learn([whole_structure(suite, case) for case in fold["examples"]])
+        for case in fold["targets"]:
+            image, prior = read(suite, "images", case), prior_for(suite, tuple(fold["examples"]))
+            truths = whole_structure(suite, case), read(suite, "labels", case)
+            scores.append(variants(masks, image, truths[0]) + variants(prior, image, truths[1]))
+    row(suite, *np.mean(scores, 0))
+
+
 def clicks(suite: str) -> None:
     """As `outline`, then five clicks at the deepest point of the error: Dice before, after, error removed, seconds."""
-
-    def mask(case: str) -> sp.Volume:
-        labels = read(suite, "labels", case)
-        return sp.Volume(np.isin(labels.data, STRUCTURE.get(suite, (1,))).astype("u1"), labels.grid)
-
     rng, scores, seconds = np.random.default_rng(0), [], []
     for fold in SUITES[suite]["folds"]:
-        prior = sp.learn([mask(case) for case in fold["examples"]])
+        prior = sp.learn([whole_structure(suite, case) for case in fold["examples"]])
         for case in fold["targets"]:
-            truth = mask(case)
+            truth = whole_structure(suite, case)
             box = sitk.GetArrayFromImage(loose_box(sitk.GetImageFromArray(truth.data), rng))
             found = sp.segment(read(suite, "images", case), prior, box=box)
             before = mean_dice(found.labels, truth)
@@ -204,7 +232,7 @@ def costs() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("stages", "absent", "turned", "counts", "clicks", "costs"):
+    for part in sys.argv[2:] or ("stages", "absent", "turned", "counts", "boxes", "clicks", "costs"):
         print(globals()[part].__doc__)
         for suite in [()] if part == "costs" else [(name,) for name in SUITES]:
             globals()[part](*suite)

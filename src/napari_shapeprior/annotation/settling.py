@@ -1,13 +1,14 @@
 """The level set for one object without examples, held to a first guess."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..kernels.filters import smooth
 from ..kernels.jit import Array
 from ..registration.features import Picture
-from ..segmentation.appearance import CLOSE, Appearance
+from ..segmentation.appearance import BROAD, CLOSE, Appearance
 from ..segmentation.canvas import Canvas
 from ..segmentation.contour import DataTerm, FixedShape, evolve
 from ..segmentation.distance import regridded, signed_distance
@@ -22,6 +23,7 @@ _HOLD = 1.2  # of the first guess, beside the image's force
 _CLEAR, _GAIN = 0.85, 0.05  # the separation that relabelling must reach, and what it must add
 _PULL, _BETA = 0.5, 2.5
 _ROUNDS = 4
+_LOCALITY = replace(CLOSE, calmest=BROAD.calmest)  # on the scale of tones that relabelled the guess
 
 
 def _relabelled(picture: Picture, guess: Guess, first: Array, thickness: float) -> Array:
@@ -54,7 +56,7 @@ def settled(canvas: Canvas, guess: Guess) -> Iterator[SegmentationStep]:
         if level:
             phi, grid = regridded(phi, grid, picture.grid), picture.grid
         data: DataTerm
-        data = appearance = Appearance(picture.values, grid, phi, thickness / grid.finest / 2, CLOSE)
+        data = appearance = Appearance(picture.values, grid, phi, thickness / grid.finest / 2, _LOCALITY)
         if wall:
             appearance.speed(phi)  # fits the mixtures that the result reports
             data = wall.force(picture, phi)

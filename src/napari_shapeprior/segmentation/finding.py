@@ -6,7 +6,6 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.grid import Grid, homogeneous
-from ..model.layout import scale_of
 from ..registration.features import Picture
 from .atlas import Atlas
 from .canvas import OVERVIEW_VOXELS, Canvas
@@ -20,8 +19,8 @@ from .template import Template, turns_of
 _RESIZED, _TURNED = 1.25, 1.15
 _MIRRORED = {True: 1.15, False: 1.6}  # by whether the atlas is tuned; few examples match their mirror image by chance
 _WORTH_MIRRORING = 1.1  # the same, before the mirrored pose is fitted
-_OTHER_ZOOM, _OTHER_SIZE = 1.25, 1.11
-_OVERHANG, _LEAST_SIDE = 0.05, 0.45  # of a box's sides
+_OTHER_ZOOM = 1.25
+_OVERHANG, _LEAST_SIDE, _SMALLER = 0.05, 0.45, 0.9  # of a loose box's sides
 
 Found = tuple[Array, float]  # a pose, and how like the examples the image is there
 
@@ -57,13 +56,18 @@ class _Search:
         return self.from_start(best_turn(self.template, self.image, self.shapes.whole, self.box)[1])
 
     def or_resized(self, ours: Found, zoom: float = 1) -> Found:
-        """A close box places the structures better than a search does, so that only mends a loose or a cut one."""
+        """A close box places the structures better than a search does, so that only mends a loose one."""
         rival = self.anywhere(zoom)
-        if self.box is not None:
-            ratio = scale_of(rival[0], self.box) / scale_of(ours[0], self.box)
-            if 1 / _OTHER_SIZE < ratio < _OTHER_SIZE or not self._lies_in(self.box, rival[0]):
-                return ours
-        return self.better(ours, rival, _RESIZED)
+        return self.better(ours, rival, _RESIZED) if self.box is None or self._is_loose(self.box, rival[0]) else ours
+
+    def _is_loose(self, box: Grid, pose: Array) -> bool:
+        """Whether what is in view at a pose lies in the box and is smaller, though not in a mere corner of it."""
+        grid = self.canvas.grid
+        ends = grid.to_index(bounds(self.shapes.whole, Placement(pose), grid).corners)
+        seen = box.to_index(grid.to_physical(ends.clip(0, np.subtract(grid.shape, 1))))
+        shares = ((seen + 0.5) / box.shape - 0.5)[:, box.spanned]
+        inside, sides = np.abs(shares).max() < 0.5 + _OVERHANG, np.ptp(shares, axis=0)
+        return bool(inside and sides.min() > _LEAST_SIDE and sides.prod() < _SMALLER ** len(sides))
 
     def or_mirrored(self, ours: Found, margin: float) -> Found:
         """Only where it lies: a search for the mirror image would find the same organ on the other side of the body."""
@@ -76,15 +80,6 @@ class _Search:
     def better(self, ours: Found, rival: Found, margin: float) -> Found:
         before, after = self.template.responses(self.image, (ours[0], rival[0]))
         return rival if rival[1] > ours[1] and after > margin * before else ours
-
-    def _lies_in(self, box: Grid, pose: Array) -> bool:
-        """As far as the structures are in view, and not in a mere corner of it."""
-        grid = self.canvas.grid
-        ends = grid.to_index(bounds(self.shapes.whole, Placement(pose), grid).corners).clip(
-            0, np.subtract(grid.shape, 1)
-        )
-        shares = ((box.to_index(grid.to_physical(ends)) + 0.5) / box.shape)[:, box.spanned]
-        return bool(np.abs(shares - 0.5).max() < 0.5 + _OVERHANG and np.ptp(shares, axis=0).min() > _LEAST_SIDE)
 
 
 def _zoom(shapes: Shapes, grid: Grid) -> float:

@@ -101,8 +101,8 @@ def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement) -> Placeme
     # Something within the structure may have edges as clear, so only sizes more like the examples' are tried.
     rivals = [(_stretched(box, np.full(3, shrink)), np.full(3, 1 - shrink)) for shrink in _SHRINKS]
     rivals = [one for one in rivals if box_oddness(dictionary, one[0]) < box_oddness(dictionary, box) + 1]
-    if uncut := _uncut(dictionary, box, canvas.grid):
-        rivals.append((uncut, 1 - box.spacing / uncut.spacing))
+    if whole := _uncut(dictionary, box, canvas.grid):
+        rivals.append((whole, 1 - box.spacing / whole.spacing))
     if not rivals:
         return drawn
     around = surroundings(canvas, dictionary, drawn, 0.2)
@@ -111,7 +111,7 @@ def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement) -> Placeme
     merits = []
     for start, slack in (box, np.zeros(3)), *rivals:
         score, found = rim.near(start, slack)
-        if start is uncut:
+        if start is whole:
             merits.append(
                 (score + plausibility(found) - _CONTINUING, Placement(filling(dictionary, found).anchor, tie=_CUT_TIE))
             )

@@ -46,9 +46,10 @@ def test_the_padding_of_a_colour_image_is_one_colour():
         slide() * ellipse((120, 140), (50, 60)),
         slide() * ellipse((120, 140), (22, 60)),
         slide((40, 44, 48)) * ellipse((40, 44, 48), (15, 18, 20)),
+        slide((12, 44, 48)) * (((np.indices((44, 48)) / 19 - 1.15) ** 4).sum(0) < 1),
         np.pad(np.ones((40, 50)), 20),
     ],
-    ids=["full", "masked", "slender", "solid", "drawing"],
+    ids=["full", "masked", "slender", "solid", "trunk", "drawing"],
 )
 def test_an_objects_own_outline_is_no_padding(image):
     assert unpadded(sp.Volume.from_array(image)) is None

@@ -8,10 +8,10 @@ from ..kernels.jit import Array
 from ..kernels.rims import holes_in
 from ..model.volume import Volume
 
-_SIDE = {2: 96, 3: 32}  # voxels of the thumbnail that decides
+_SIDE = 96  # pixels of the thumbnails that decide
 _SHARES = 0.02, 0.85  # of the image, that padding can take
 _LEAST_TONES = 50  # a drawing of a square has straight edges too, and nothing else
-_CURVED = {2: 0.15, 3: 0.3}  # the share of a box's edge that faces other ways, at its corners
+_CURVED = 0.15  # the share of a rectangle's edge that faces other ways, at its corners
 _PARALLEL = np.cos(np.radians(15))
 _NORMALS = 200
 _SEAM = 1  # voxels, in which interpolation has blended the two
@@ -23,18 +23,17 @@ def unpadded(image: Volume) -> Array | None:
     Those edges would be matched like any other. A curved one, as of a masked brain, is the object's own and counts.
     """
     data = image.loaded().reshape(*image.grid.shape_3d, -1)
-    spanned = np.array(data.shape[:3]) > 1
-    small = data[tuple(slice(None, None, 1 + size // _SIDE[max(int(spanned.sum()), 2)]) for size in data.shape[:3])]
     corners = data[np.ix_(*[[0, -1]] * 3)].reshape(8, -1)
     colour = corners[(corners[:, None] == corners).all(2).sum(0).argmax()]
-    if (small == colour).all(3).mean() < _SHARES[0]:
+    # A body is straight along its length, so each middle plane that has an edge must show a straight one.
+    planes = [np.moveaxis(data, axis, 0)[data.shape[axis] // 2] for axis in range(3)]
+    planes = [one[:: 1 + len(one) // _SIDE, :: 1 + one.shape[1] // _SIDE] for one in planes if min(one.shape[:2]) > 1]
+    masks = [(plane[None], _around(plane[None], colour)) for plane in planes]
+    masks = [(plane, around) for plane, around in masks if _SHARES[0] < around.mean() < _SHARES[1]]
+    if not masks or not all(_is_straight(mask) and len(np.unique(one[~mask])) > _LEAST_TONES for one, mask in masks):
         return None
-    around = _around(small, colour)
-    if not _SHARES[0] < around.mean() < _SHARES[1] or not _is_straight(around):
-        return None
-    if len(np.unique(small[~around])) < _LEAST_TONES:
-        return None
-    return ~ndimage.maximum_filter(_around(data, colour), 1 + 2 * _SEAM * spanned).reshape(image.grid.shape)
+    sizes = np.where(np.array(data.shape[:3]) > 1, 1 + 2 * _SEAM, 1)
+    return ~ndimage.maximum_filter(_around(data, colour), sizes).reshape(image.grid.shape)
 
 
 def _around(data: Array, colour: Array) -> Array:
@@ -45,14 +44,13 @@ def _around(data: Array, colour: Array) -> Array:
 
 
 def _is_straight(mask: Array) -> bool:
-    """Whether its edge faces no more ways than that of a box."""
-    axes = np.flatnonzero(np.array(mask.shape) > 1).tolist()
-    slopes = np.reshape(np.gradient(smooth(mask, (1.2,) * 3), axis=axes), (len(axes), -1))
+    """Whether the edge of a plane (1, y, x) faces no more ways than that of a rectangle."""
+    slopes = np.reshape(np.gradient(smooth(mask, (1.2,) * 3)[0]), (2, -1))
     lengths = np.linalg.norm(slopes, axis=0)
     edge = np.flatnonzero(lengths >= lengths.max() / 2)
     edge = edge[np.linspace(0, len(edge) - 1, _NORMALS).astype(int)]
     normals = slopes[:, edge] / lengths[edge]
     alike, left = np.abs(np.einsum("ai,aj->ij", normals, normals)) > _PARALLEL, np.ones(_NORMALS, bool)
-    for _ in axes:
+    for _ in range(2):
         left &= ~alike[alike[:, left].sum(1).argmax()]
-    return bool(left.mean() < _CURVED.get(len(axes), 0))
+    return bool(left.mean() < _CURVED)

@@ -5,7 +5,6 @@ from contextlib import suppress
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
 from ..kernels.rims import cleared
 from ..kernels.sampling import sample
@@ -15,12 +14,12 @@ from ..model.layout import carried, scale_of
 from ..segmentation.canvas import Canvas
 from ..segmentation.dictionary import Dictionary, variety
 from ..segmentation.placement import TYPICAL_VARIETY, Placement
-from ..segmentation.pose_search import Judge
+from ..segmentation.pose_search import Judge, denoised
 from ..segmentation.result import Outline
 from .guesses import around_scribble, view_around
 from .merit import judged
 from .patches import Scene
-from .turning import depths_at, even_turns, on_mask
+from .turning import even_turns, on_mask
 
 _SPOTS = 14  # places within the shape where a click may have landed
 _FINALISTS = 4
@@ -36,13 +35,12 @@ def at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int)
     reach = sizes[-1] * (dictionary.size + dictionary.thickness)
     around = canvas.clipped(canvas.grid.cropped(canvas.grid.region_around([click])), reach / canvas.grid.spacing)
     picture = canvas.picture(around, around.coarsened(dictionary.thickness / 8))
-    judge = Judge(blur(picture.grey, 0.5 / picture.grid.voxel, least=0.5), dictionary, rng, rough=True)
+    judge = Judge(denoised(picture), dictionary, rng, rough=True)
     distances = np.linalg.norm(clicks - click, axis=1)
     others = clicks[(distances > 0) & (distances < reach)]
 
     def scores(to_image: Array) -> Array:
-        landed = (np.linalg.inv(to_image)[:, :3] @ np.c_[[click, *others], np.ones(1 + len(others))].T).swapaxes(1, 2)
-        depths = depths_at(dictionary, landed)
+        depths = dictionary.depths(np.linalg.inv(to_image), np.array([click, *others]))
         marks = 0.1 * (depths[:, 0] + 0.6).clip(0) + (0.2 - depths[:, 1:]).clip(0).sum(1)
         return judge.scores(picture.grid.inverse @ to_image) - marks
 

@@ -6,8 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..kernels.jit import Array, as_float32
-from ..kernels.sampling import sample
+from ..kernels.jit import Array
 from ..model.grid import Grid, homogeneous
 from ..registration.search import turns_about
 from ..segmentation.dictionary import Dictionary
@@ -45,20 +44,13 @@ def _turned_to(dictionary: Dictionary, mask: Array, grid: Grid) -> tuple[Array, 
     turns = np.tile(np.eye(4), (24, 1, 1))
     turns[:, :3, :3] = even_turns(frame.spanned, "O") * np.where(frame.spanned, own_size / size, 1)
     poses = np.linalg.inv(own) @ turns @ centred
-    landed = points @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
     # Only the rim tells one end from the other.
-    return poses[depths_at(dictionary, landed).clip(-0.2).mean(1).argmin()], own_size / size
+    return poses[dictionary.depths(poses, points).clip(-0.2).mean(1).argmin()], own_size / size
 
 
 @lru_cache(1)
 def _lie_of(dictionary: Dictionary) -> tuple[Array, float]:
     return _moments(dictionary.core(0), dictionary.frame, dictionary.frame.spanned)[1:]
-
-
-def depths_at(dictionary: Dictionary, points: Array) -> Array:
-    """The mean shape's φ at points of the frame's space, in thicknesses."""
-    index = dictionary.frame.to_index(points.reshape(-1, 3))
-    return sample(dictionary.mean_shape, as_float32(index.T))[0].reshape(points.shape[:-1]) / dictionary.thickness
 
 
 @lru_cache(1)

@@ -18,11 +18,11 @@ from .correction import correct
 from .marks import marked_voxels
 from .outline import Factors
 from .placement import Placement, in_box, on_start
-from .pose_search import around_click
 from .prior import Prior
 from .reboxing import reboxed
 from .result import Segmentation, SegmentationStep
 from .runs import Run
+from .seeding import around_seeds, or_grown
 from .weights import SPARSITY
 
 
@@ -89,7 +89,7 @@ def iter_segment(
     if prior.atlas is not None:
         steps = run.from_images(prior.atlas, placement)
     elif placement is not None:
-        steps = run.from_masks(reboxed(canvas, prior.shapes.whole, placement))
+        steps = run.from_masks(placement)
     else:
         raise InputError("Example masks do not say where the structure is. Give a box, a starting mask or a click.")
     for step in steps:
@@ -141,11 +141,12 @@ def _placement(canvas: Canvas, prior: Prior, box: Any, start: Any, include: Any)
     if box is not None and start is not None:
         raise InputError("Both a box and a starting mask were given. Choose one.")
     if box is not None:
-        return in_box(whole, canvas.marked(box, "box")[1], canvas.grid)
+        # Example images tell a loose box better than edges alone do.
+        drawn = in_box(whole, canvas.marked(box, "box")[1], canvas.grid)
+        return reboxed(canvas, whole, drawn, shrinking=prior.atlas is None)
     if start is not None:
         mask, region = canvas.marked(start, "starting mask")
-        return on_start(whole, mask, canvas.grid.cropped(region), canvas.grid.spanned)
+        return or_grown(canvas, whole, on_start(whole, mask, canvas.grid.cropped(region), canvas.grid.spanned))
     if clicks:
-        points = canvas.points(np.concatenate(list(clicks.values())))
-        return around_click(canvas, whole, points[np.linalg.norm(points - points.mean(0), axis=1).argmin()])
+        return around_seeds(canvas, whole, canvas.points(np.concatenate(list(clicks.values()))))
     return None

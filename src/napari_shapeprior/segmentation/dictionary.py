@@ -12,7 +12,7 @@ from ..kernels.contrast import blur
 from ..kernels.filters import resize
 from ..kernels.jit import Array, as_float32
 from ..kernels.pool import run_each
-from ..kernels.sampling import sampling_step, warp
+from ..kernels.sampling import sample_posed, sampling_step, warp
 from ..model.grid import Grid, bounding_region, homogeneous, map_points
 from ..model.layout import scale_of
 from .distance import margins, signed_distance
@@ -181,6 +181,10 @@ class Dictionary:
         """Where the mean shape is at least that `share` of its greatest depth. It is never empty."""
         deepest = self.mean_shape.min()
         return self.mean_shape[0] <= max(share * deepest, deepest)
+
+    def depths(self, poses: Array, points: Array) -> Array:
+        """The mean shape's φ (m, n), in thicknesses, at physical `points` (n, 3) under each of the `poses`."""
+        return sample_posed(self.mean_shape, self.frame.inverse @ poses, points)[0] / self.thickness
 
     def mix(self, weights: Array) -> Array:
         """``Dw`` as (1, z, y, x), offset to keep the mixed volume: mixing distances alone thins a shape."""

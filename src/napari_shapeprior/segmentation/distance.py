@@ -7,6 +7,7 @@ from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array
 from ..kernels.levelset import redistance
 from ..model.grid import Grid
+from ..model.layout import carried
 
 
 def margins(box: Grid, share: float, spanned: Array) -> Array:
@@ -40,3 +41,9 @@ def quick_distance(mask: Array, grid: Grid, most_voxels: int = 300_000) -> Array
         return signed_distance(mask, grid)
     phi = resize(signed_distance(share, coarse), grid.shape) * np.float32(coarse.finest / grid.finest)
     return redistance(np.where(mask, np.minimum(phi, -0.2), np.maximum(phi, 0.2)), grid.voxel, 2)
+
+
+def mask_distance(mask: Array, own: Grid, grid: Grid) -> Array:
+    """The signed distance on `grid` to a mask that has a grid of its `own`."""
+    small = own.coarsened(grid.finest, least=2)
+    return signed_distance(carried(resize(mask, small.shape), small, grid, 0), grid)

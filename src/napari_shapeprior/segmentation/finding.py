@@ -12,6 +12,7 @@ from .canvas import OVERVIEW_VOXELS, Canvas
 from .dictionary import Dictionary
 from .placement import Placement, bounds, surroundings, turned_in_box
 from .pose import halfway
+from .seeding import room_around
 from .shapes import Shapes
 from .template import Template, turns_of
 
@@ -21,13 +22,14 @@ _MIRRORED = {True: 1.15, False: 1.6}  # by whether the atlas is tuned; few examp
 _WORTH_MIRRORING = 1.1  # the same, before the mirrored pose is fitted
 _OTHER_ZOOM = 1.25
 _OVERHANG, _LEAST_SIDE, _SMALLER = 0.05, 0.45, 0.9  # of a loose box's sides
+_HELD = 0.1  # thicknesses outside the mean shape
 
 Found = tuple[Array, float]  # a pose, and how like the examples the image is there
 
 
 @dataclass(frozen=True, eq=False)
 class _Search:
-    """In the whole image, or around a `box`."""
+    """In the whole image, or around where the user placed the structures, maybe with a `box`."""
 
     canvas: Canvas
     shapes: Shapes
@@ -69,6 +71,12 @@ class _Search:
         inside, sides = np.abs(shares).max() < 0.5 + _OVERHANG, np.ptp(shares, axis=0)
         return bool(inside and sides.min() > _LEAST_SIDE and sides.prod() < _SMALLER ** len(sides))
 
+    def or_holding(self, ours: Found, seeds: Array) -> Found:
+        """The search's pose, if it has found the structure at the `seeds` and not one beside it."""
+        rival = self.template.locate(self.image)
+        held = np.median(self.shapes.whole.depths(rival[0][None], seeds)) < _HELD
+        return self.better(ours, rival, 1) if held else ours
+
     def or_mirrored(self, ours: Found, margin: float) -> Found:
         """Only where it lies: a search for the mirror image would find the same organ on the other side of the body."""
         poses = [homogeneous(1 - 2 * axis) @ ours[0] for axis in np.eye(3)[self.image.grid.spanned]]
@@ -99,12 +107,16 @@ def find(
         search = _Search(canvas, shapes, atlas.template, canvas.overview().remembering(), None)
         found = search.anywhere()
     else:
-        around = surroundings(canvas, shapes.whole, placement, 0.5)
+        around = (
+            surroundings(canvas, shapes.whole, placement, 0.5)
+            if placement.seeds is None
+            else room_around(canvas, shapes.whole, placement.seeds[0], placement.anchor)
+        )
         image = canvas.picture(around, around.within(OVERVIEW_VOXELS)).remembering()
         search = _Search(canvas, shapes, atlas.template, image, placement.box)
         found = search.from_start(placement.anchor)
         if placement.box is None:
-            return *found, None
+            return *(found if placement.seeds is None else search.or_holding(found, placement.seeds)), None
         found = search.or_resized(found)
     if atlas.is_poor(found[1]) and not 1 / _OTHER_ZOOM < (zoom := _zoom(shapes, canvas.grid)) < _OTHER_ZOOM:
         found = search.or_resized(found, zoom)

@@ -8,17 +8,15 @@ from itertools import islice
 import numpy as np
 
 from ..kernels.contrast import blur
-from ..kernels.filters import resize
 from ..kernels.jit import Array
 from ..kernels.levelset import CLEARANCE, redistance
 from ..model.grid import Grid
-from ..model.layout import carried
 from ..registration.features import Picture
 from .appearance import CLOSE, Appearance
 from .canvas import Canvas
 from .contour import BAND, Contour, DataTerm, evolve
 from .dictionary import Dictionary
-from .distance import regridded, signed_distance
+from .distance import mask_distance, regridded
 from .placement import Placement, surroundings
 from .pose import sample_band
 from .pose_search import search_pose
@@ -172,10 +170,8 @@ def _first_guess(image: Picture, dictionary: Dictionary, shapes: PosedShapes, pl
     """φ of the user's mask, or of the mean shape. That is first given the best pose nearby."""
     grid = image.grid
     if placement.start is not None:
-        mask, on = placement.start
-        small = on.coarsened(grid.finest, least=2)
-        shapes.align(phi := signed_distance(carried(resize(mask, small.shape), small, grid, 0), grid), grid)
+        shapes.align(phi := mask_distance(*placement.start, grid), grid)
         return phi
     if not placement.searched:
-        shapes.pose = search_pose(blur(image.grey, 0.5 / grid.voxel, least=0.5), grid, dictionary, placement.anchor)
+        shapes.pose = search_pose(image, dictionary, placement.anchor)
     return shapes.on(grid)

@@ -29,6 +29,7 @@ class Placement:
     start: tuple[Array, Grid] | None = field(default=None, repr=False)
     searched: bool = False
     content: tuple[float, float] | None = None
+    seeds: Array | None = field(default=None, repr=False)  # points that the structure holds
     tie: float = 0.01  # a free pose follows leaks
 
 

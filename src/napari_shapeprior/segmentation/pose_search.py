@@ -8,11 +8,9 @@ from scipy.special import xlogy
 from ..kernels.contrast import blur
 from ..kernels.jit import Array
 from ..kernels.regions import tally_tones
-from ..kernels.sampling import sample, sample_posed, sampling_step
-from ..model.grid import Grid, homogeneous
-from .canvas import Canvas
+from ..kernels.sampling import sample_posed, sampling_step
+from ..registration.features import Picture
 from .dictionary import Dictionary
-from .placement import Placement, surroundings
 
 _TONES = 16
 _OUTSIDE = 0.85  # the depths that count, in thicknesses
@@ -23,7 +21,7 @@ _STRETCH = 0.05  # how far off a placement may be, as deviations
 _SHEAR = 0.05
 _SHIFT = 0.035
 _USUAL_VARIETY = 0.13  # the spread, in thicknesses, for which those hold
-_AFTER_BOX, _AFTER_CLICK = (96, 4), (432, 6)  # the draws in each round, and the rounds
+_DRAWS, _ROUNDS = 96, 4
 _PENALTY = 0.0025  # in nats, for each squared deviation
 
 
@@ -31,6 +29,11 @@ def _entropy(counts: Array) -> Array:
     counts = counts.reshape(len(counts), -1)
     total, whole = np.maximum(counts.sum(1), 1), np.arange(counts.max() + 1)
     return np.log(total) - xlogy(whole, whole).take(counts).sum(1) / total  # a table is quicker than so many logarithms
+
+
+def denoised(image: Picture) -> Array:
+    """The grey image that poses are judged on."""
+    return blur(image.grey, 0.5 / image.grid.voxel, least=0.5)
 
 
 def best_motion(
@@ -97,38 +100,13 @@ def deviations_of(dictionary: Dictionary) -> Array:
     return deviations * np.outer(frame.spanned, [*frame.spanned, 1])
 
 
-def search_pose(image: Array, grid: Grid, dictionary: Dictionary, anchor: Array, click: Array | None = None) -> Array:
-    """The best pose near `anchor`.
-
-    With a `click`, the search is much wider, and keeps that point inside the shape.
-    """
-    rng, frame = np.random.default_rng(0), dictionary.frame
-    judge, to_index = Judge(image, dictionary, rng, click is not None), np.linalg.inv(anchor @ grid.affine)
+def search_pose(image: Picture, dictionary: Dictionary, anchor: Array) -> Array:
+    """The best pose near `anchor`."""
+    rng, to_index = np.random.default_rng(0), np.linalg.inv(anchor @ image.grid.affine)
+    judge = Judge(denoised(image), dictionary, rng, rough=False)
     judge.scores(to_index[None])
-    deviations = deviations_of(dictionary)
-    if click is None:
-        # A box places a shape that hardly varies better than one that does.
-        deviations *= min(0.3 + 0.7 * dictionary.spread / dictionary.thickness / _USUAL_VARIETY, 2) ** 0.4
-    else:
-        deviations *= np.c_[1 + 2 * np.eye(3), np.full(3, 4)]
-
-    def scores(motions: Array) -> Array:
-        found = judge.scores(to_index @ motions)
-        if click is not None:
-            landed = np.linalg.inv(motions @ frame.affine) @ anchor @ [*click, 1]
-            found -= (sample(dictionary.mean_shape, landed.T[:3])[0] / dictionary.thickness + 0.1).clip(0)
-        return found
-
-    motion, _ = best_motion(scores, deviations, _PENALTY, *(_AFTER_BOX if click is None else _AFTER_CLICK), rng)
+    # A box places a shape that hardly varies better than one that does.
+    slack = min(0.3 + 0.7 * dictionary.spread / dictionary.thickness / _USUAL_VARIETY, 2) ** 0.4
+    deviations = slack * deviations_of(dictionary)
+    motion, _ = best_motion(lambda some: judge.scores(to_index @ some), deviations, _PENALTY, _DRAWS, _ROUNDS, rng)
     return np.linalg.solve(motion, anchor)
-
-
-def around_click(canvas: Canvas, dictionary: Dictionary, click: Array) -> Placement:
-    """A click gives no size, so the search starts from the examples' own."""
-    frame, inside = dictionary.frame, np.argwhere(dictionary.core(0.5))
-    middle = inside[np.linalg.norm((inside - inside.mean(0)) * frame.spacing, axis=1).argmin()]
-    anchor = homogeneous(np.ones(3), frame.to_physical(middle) - click)
-    around = surroundings(canvas, dictionary, Placement(anchor), 0.7)
-    picture = canvas.picture(around, around.coarsened(dictionary.thickness / 6))
-    grey = blur(picture.grey, 0.5 / picture.grid.voxel, least=0.5)
-    return Placement(search_pose(grey, picture.grid, dictionary, anchor, click))

@@ -1,8 +1,9 @@
-"""Boxes as people draw them: loose, or up to the edge of an image that cuts the structure."""
+"""Placing a prior as people do: by a box that is loose or cut off, by a click off the middle, or by a dab."""
 
 import numpy as np
 import pytest
-from phantoms import case, ellipse, noisy, overlap, worst
+from phantoms import broken_ring, case, ellipse, noisy, overlap, worst
+from scipy import ndimage
 
 import napari_shapeprior as sp
 from napari_shapeprior.kernels.contrast import edge_directions
@@ -74,6 +75,35 @@ def test_a_loose_box_with_example_images(with_images, margin):
     found = sp.segment(image, with_images, box=box_around(truth, margin))
     assert worst(found, truth) > 0.9
     assert not found.problem
+
+
+@pytest.mark.parametrize("click", [(80, 50), (50, 95), (62, 130), (82, 140)])
+def test_a_click_anywhere_on_a_long_structure(arches, click):
+    truth = arch(10)
+    assert overlap(sp.segment(noisy(truth, 1, 0.25), arches, include=click).labels.data, truth) > 0.93
+
+
+@pytest.mark.parametrize("radius", [16, 28, 46])
+def test_a_click_within_a_wall_of_any_of_the_examples_sizes(radius):
+    image, truth = broken_ring((radius, round(1.25 * radius)))
+    prior = sp.learn([ellipse((130, 150), (size, 1.25 * size)) for size in (15, 22, 30, 40, 50)])
+    found = sp.segment(image, prior, include=np.array(image.shape) * (0.42, 0.58))
+    assert overlap(found.labels.data, truth) > 0.88
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_a_click_near_one_end_is_no_worse_than_none(with_images, end):
+    image, truth = case(20)
+    deep = np.argwhere(ndimage.distance_transform_edt(truth != 0) > 5)
+    assert worst(sp.segment(image, with_images, include=deep[end]), truth) > 0.9
+
+
+def test_a_dab_grows_but_a_small_objects_own_mask_does_not():
+    shape = 120, 120
+    prior = sp.learn([ellipse(shape, (28 + seed, 36 + seed)) for seed in range(4)])
+    outer, inner = ellipse(shape, (30, 38)), ellipse(shape, (10, 13), (55, 68))
+    for image, truth in (outer, outer), (1.0 * outer + inner, inner):
+        assert overlap(sp.segment(noisy(image), prior, start=inner).labels.data, truth) > 0.93
 
 
 @pytest.mark.parametrize("normal", [(0, 0.6, 0.8), (0, 1, 0), (2 / 3, -1 / 3, 2 / 3)])

@@ -1,0 +1,114 @@
+"""Where the examples' shape lies around a click, a scribble or a dab, which give neither its middle nor its size."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..kernels.jit import Array
+from ..model.grid import Grid, homogeneous
+from ..model.layout import scale_of
+from ..registration.features import Picture
+from .appearance import CLOSE, Appearance
+from .canvas import OVERVIEW_VOXELS, Canvas
+from .dictionary import Dictionary, variety
+from .distance import mask_distance
+from .placement import TYPICAL_VARIETY, Placement, surroundings
+from .pose_search import best_motion, denoised, deviations_of
+from .rim import THICKNESS, Rim
+
+_TYPICAL_VARIETY, _DEVIATIONS, _SIZE_STEP = 0.1, 2.2, 0.14  # of the size's logarithm
+_MOST_SIZES, _ROOM = 15, 1.3
+_SPOT_STEP, _MOST_SPOTS = {2: 0.25, 3: 0.33}, 600  # in thicknesses
+_SPOT_DEPTH = 0.2  # of the greatest; nobody clicks on the rim
+_DAB_VOXELS = 60_000
+_UNSEEN, _GROWN = 0.3, 1.25  # the most separation of a dab, and the least factor by which it grows
+_POINTS, _SEEDS = 150, 12
+_SLACK, _PENALTY, _DRAWS, _ROUNDS = 1.5, 0.005, 96, 4
+
+
+def around_seeds(canvas: Canvas, dictionary: Dictionary, points: Array) -> Placement:
+    return _best_around(canvas, dictionary, points)[1]
+
+
+def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Placement:
+    """A starting mask smaller than the examples, of which the image shows no sign, is a dab within the structure."""
+    if painted.start is None:
+        return painted
+    (mask, grid), logs = painted.start, dictionary.contents[0]
+    if np.log(mask.sum() * grid.voxel_content) > logs.mean() - np.sqrt(variety(logs, TYPICAL_VARIETY[0])):
+        return painted
+    around, size = surroundings(canvas, dictionary, painted, 0.4), 1 / scale_of(painted.anchor, grid)
+    image = canvas.picture(around, around.within(_DAB_VOXELS))
+    depth = max(-float((phi := mask_distance(mask, grid, image.grid)).min()), 1)
+    if Appearance(image.values, image.grid, phi, depth, CLOSE).separation(phi, max(0.4 * depth, 1.5)) > _UNSEEN:
+        return painted
+    score, grown = _best_around(canvas, dictionary, grid.to_physical(np.argwhere(mask)))
+    # A wall shows in edges alone.
+    rim = _rim(image.resized(image.grid.coarsened(size * dictionary.thickness / THICKNESS)), dictionary)
+    larger = size * scale_of(grown.anchor, grid) < 1 / _GROWN
+    return grown if larger and score > _refined(rim.near(painted.anchor), dictionary)[1] else painted
+
+
+def _rim(image: Picture, dictionary: Dictionary) -> Rim:
+    return Rim(denoised(image), image.grid, dictionary, _POINTS)
+
+
+def _refined(scores: Callable[[Array], Array], dictionary: Dictionary) -> tuple[Array, float]:
+    return best_motion(scores, _SLACK * deviations_of(dictionary), _PENALTY, _DRAWS, _ROUNDS, np.random.default_rng(0))
+
+
+def _best_around(canvas: Canvas, dictionary: Dictionary, points: Array) -> tuple[float, Placement]:
+    """At each of the examples' sizes, every spot within the shape is laid on the middlemost of the `points`."""
+    middle = points[np.linalg.norm(points - points.mean(0), axis=1).argmin()]
+    seeds = np.r_[[middle], points[np.unique(np.linspace(0, len(points) - 1, _SEEDS).astype(int))]]
+    sizes, spots = _sizes(dictionary), _spots(dictionary)
+    widest, spacings = _reach(canvas, dictionary, middle, sizes[-1]), sizes * dictionary.thickness / THICKNESS
+    image = canvas.picture(widest, widest.coarsened(spacings[0]).within(OVERVIEW_VOXELS))
+
+    def at_size(size: float, spacing: float) -> tuple[float, Placement]:
+        region = image.grid.region_around(_reach(canvas, dictionary, middle, size).corners)
+        part = Picture(image.values[:, *region], image.grid.cropped(region))
+        rim = _rim(part.resized(part.grid.coarsened(spacing)), dictionary)
+
+        def scores(anchor: Array, motions: Array) -> Array:
+            outside = (dictionary.depths(np.linalg.inv(motions) @ anchor, seeds) + 0.1).clip(0)
+            return rim.near(anchor)(motions) - outside.mean(1)
+
+        shrink = np.where(canvas.grid.spanned, 1 / size, 1)
+        anchor = homogeneous(shrink, -shrink * middle)
+        anchor = np.linalg.solve(spots[scores(anchor, spots).argmax()], anchor)
+        motion, score = _refined(partial(scores, anchor), dictionary)
+        return score, Placement(np.linalg.solve(motion, anchor), seeds=seeds)
+
+    return max(map(at_size, sizes, spacings), key=lambda pair: pair[0])
+
+
+def room_around(canvas: Canvas, dictionary: Dictionary, seed: Array, pose: Array) -> Grid:
+    """In which to search for a structure that holds `seed`, at the size of `pose` or any other likely one."""
+    return _reach(canvas, dictionary, seed, _ROOM * max(_sizes(dictionary)[-1], 1 / scale_of(pose, canvas.grid)))
+
+
+def _reach(canvas: Canvas, dictionary: Dictionary, point: Array, size: float) -> Grid:
+    """All that a structure can cover if it holds `point`, and is `size` times as large as in the frame."""
+    grid = canvas.grid
+    extent = np.abs(np.linalg.inv(grid.direction)) @ np.ptp(dictionary.outlines[0], axis=0)
+    spot = Grid((1, 1, 1), homogeneous(grid.affine[:3, :3], point))
+    return canvas.clipped(spot, 2 + size * (extent + 0.3 * dictionary.thickness) / grid.spacing)
+
+
+def _sizes(dictionary: Dictionary) -> Array:
+    logs = -np.log([scale_of(pose, dictionary.frame) for pose in dictionary.poses])
+    reach = _DEVIATIONS * np.sqrt(variety(logs, _TYPICAL_VARIETY))
+    return np.exp(logs.mean() + np.linspace(-reach, reach, min(1 + 2 * int(np.ceil(reach / _SIZE_STEP)), _MOST_SIZES)))
+
+
+def _spots(dictionary: Dictionary) -> Array:
+    """The motions that bring each of a lattice of points within the mean shape to the frame's origin."""
+    frame = dictionary.frame
+    steps = np.maximum(np.rint(_SPOT_STEP[int(frame.spanned.sum())] * dictionary.thickness / frame.spacing), 1)
+    index = np.argwhere(dictionary.core(_SPOT_DEPTH))
+    index = index[((index - index[len(index) // 2]) % steps == 0).all(1)]
+    motions = np.tile(np.eye(4), (len(index), 1, 1))
+    motions[:, :3, 3] = -frame.to_physical(index)
+    return motions[:: 1 + len(motions) // _MOST_SPOTS]

@@ -1,7 +1,7 @@
 """What learning from examples gives, beyond the yardstick's tables: python benchmarks/examples.py DATA [PART ...]
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
-(images without the structure), `turned` (any orientation), `boxes` (loose and cut ones), `clicks` (simulated
+(images without the structure), `turned` (any orientation), `placing` (rough boxes, a click), `clicks` (simulated
 corrections) and `costs` (many examples, many structures).
 """
 
@@ -148,8 +148,8 @@ def whole_structure(suite: str, case: str) -> sp.Volume:
     return sp.Volume(np.isin(labels.data, STRUCTURE.get(suite, (1,))).astype("u1"), labels.grid)
 
 
-def boxes(suite: str) -> None:
-    """From masks, then from images: margins of 5 to 20% and of 15 to 35%; and with 30% of the structure out of view."""
+def placing(suite: str) -> None:
+    """From masks, then from images: margins of 5 to 20% and of 15 to 35%; 30% of it out of view; and one click."""
     rng, scores = np.random.default_rng(0), []
 
     def boxed(prior: sp.Prior, image: sp.Volume, truth: sp.Volume, margins: tuple[float, float]) -> float:
@@ -165,7 +165,9 @@ def boxes(suite: str) -> None:
         view[axis] = slice(0, side.stop - round(0.3 * (side.stop - side.start)))
         cut = (one.cropped(tuple(view)) for one in (image, truth))
         loose = [boxed(prior, image, truth, margins) for margins in ((0.05, 0.2), (0.15, 0.35))]
-        return [*loose, boxed(prior, *cut, (0, 0.05))]
+        depth = ndimage.distance_transform_edt(truth.data, truth.grid.spacing)
+        click = truth.grid.to_physical(rng.choice(np.argwhere(depth >= 0.4 * depth.max())))
+        return [*loose, boxed(prior, *cut, (0, 0.05)), mean_dice(sp.segment(image, prior, include=click).labels, truth)]
 
     for fold in SUITES[suite]["folds"]:
         masks = sp.learn([whole_structure(suite, case) for case in fold["examples"]])
@@ -232,7 +234,7 @@ def costs() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("stages", "absent", "turned", "counts", "boxes", "clicks", "costs"):
+    for part in sys.argv[2:] or ("stages", "absent", "turned", "counts", "placing", "clicks", "costs"):
         print(globals()[part].__doc__)
         for suite in [()] if part == "costs" else [(name,) for name in SUITES]:
             globals()[part](*suite)

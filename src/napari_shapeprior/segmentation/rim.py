@@ -12,7 +12,7 @@ from .dictionary import Dictionary
 from .pose import sample_band
 
 THICKNESS = 10  # voxels to a structure's thickness, at which a pose that is a little off still scores
-_WINDOW, _QUIET = 1.2, 0.7
+_WINDOW, _QUIET = 1.2, 1.5
 
 
 class Rim:

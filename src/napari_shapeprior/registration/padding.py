@@ -12,8 +12,7 @@ _SIDE = 96  # pixels of the thumbnails that decide
 _SHARES = 0.02, 0.85  # of the image, that padding can take
 _LEAST_TONES = 50  # a drawing of a square has straight edges too, and nothing else
 _CURVED = 0.15  # the share of a rectangle's edge that faces other ways, at its corners
-_PARALLEL = np.cos(np.radians(15))
-_NORMALS = 200
+_WAYS = 60
 _SEAM = 1  # voxels, in which interpolation has blended the two
 
 
@@ -27,7 +26,7 @@ def unpadded(image: Volume) -> Array | None:
     colour = corners[(corners[:, None] == corners).all(2).sum(0).argmax()]
     # A body is straight along its length, so each middle plane that has an edge must show a straight one.
     planes = [np.moveaxis(data, axis, 0)[data.shape[axis] // 2] for axis in range(3)]
-    planes = [one[:: 1 + len(one) // _SIDE, :: 1 + one.shape[1] // _SIDE] for one in planes if min(one.shape[:2]) > 1]
+    planes = [one[:: 1 + len(one) // _SIDE, :: 1 + one.shape[1] // _SIDE] for one in planes if min(one.shape[:2]) > 2]
     masks = [(plane[None], _around(plane[None], colour)) for plane in planes]
     masks = [(plane, around) for plane, around in masks if _SHARES[0] < around.mean() < _SHARES[1]]
     if not masks or not all(_is_straight(mask) and len(np.unique(one[~mask])) > _LEAST_TONES for one, mask in masks):
@@ -45,12 +44,12 @@ def _around(data: Array, colour: Array) -> Array:
 
 def _is_straight(mask: Array) -> bool:
     """Whether the edge of a plane (1, y, x) faces no more ways than that of a rectangle."""
-    slopes = np.reshape(np.gradient(smooth(mask, (1.2,) * 3)[0]), (2, -1))
-    lengths = np.linalg.norm(slopes, axis=0)
-    edge = np.flatnonzero(lengths >= lengths.max() / 2)
-    edge = edge[np.linspace(0, len(edge) - 1, _NORMALS).astype(int)]
-    normals = slopes[:, edge] / lengths[edge]
-    alike, left = np.abs(np.einsum("ai,aj->ij", normals, normals)) > _PARALLEL, np.ones(_NORMALS, bool)
+    soft = smooth(mask, (1.2,) * 3)[0]
+    down, across = soft[2:, 1:-1] - soft[:-2, 1:-1], soft[1:-1, 2:] - soft[1:-1, :-2]
+    edge = (squares := down * down + across * across) >= squares.max() / 4
+    ways = np.rint(np.arctan2(down[edge], across[edge]) * (_WAYS / np.pi)).astype(int) % _WAYS
+    shares = np.bincount(ways, minlength=_WAYS) / len(ways)
+    windows = (np.arange(_WAYS)[:, None] + np.arange(_WAYS // 6)) % _WAYS  # of 30°
     for _ in range(2):
-        left &= ~alike[alike[:, left].sum(1).argmax()]
-    return bool(left.mean() < _CURVED)
+        shares[windows[shares[windows].sum(1).argmax()]] = 0
+    return bool(shares.sum() < _CURVED)

@@ -98,6 +98,18 @@ def test_a_click_near_one_end_is_no_worse_than_none(with_images, end):
     assert worst(sp.segment(image, with_images, include=deep[end]), truth) > 0.9
 
 
+@pytest.mark.parametrize("axis", [0, 2])
+@pytest.mark.parametrize("offset", [0, -9, 10])
+@pytest.mark.parametrize("kind", ["box", "start"])
+def test_a_mark_on_any_one_slice_of_a_volume(axis, offset, kind):
+    shape = 56, 60, 64
+    prior = sp.learn([ellipse(shape, np.multiply((14, 17, 15), size)) for size in (0.92, 1, 1.08)])
+    truth, drawn = ellipse(shape, (14.5, 17, 15)), np.zeros(shape, bool)
+    index = shape[axis] // 2 + offset
+    np.moveaxis(drawn, axis, 0)[index] = truth.take(index, axis)
+    assert overlap(sp.segment(noisy(truth, 0, 0.3), prior, **{kind: drawn}).labels.data, truth) > 0.95
+
+
 def test_a_dab_grows_but_a_small_objects_own_mask_does_not():
     shape = 120, 120
     prior = sp.learn([ellipse(shape, (28 + seed, 36 + seed)) for seed in range(4)])

@@ -22,7 +22,7 @@ from .prior import Prior
 from .reboxing import reboxed
 from .result import Segmentation, SegmentationStep
 from .runs import Run
-from .seeding import around_seeds, or_grown
+from .seeding import around_seeds, or_grown, or_through
 from .weights import SPARSITY
 
 
@@ -141,12 +141,15 @@ def _placement(canvas: Canvas, prior: Prior, box: Any, start: Any, include: Any)
     if box is not None and start is not None:
         raise InputError("Both a box and a starting mask were given. Choose one.")
     if box is not None:
+        region = canvas.marked(box, "box")[1]
         # Example images tell a loose box better than edges alone do.
-        drawn = in_box(whole, canvas.marked(box, "box")[1], canvas.grid)
-        return reboxed(canvas, whole, drawn, shrinking=prior.atlas is None)
+        boxed = reboxed(canvas, whole, in_box(whole, region, canvas.grid), shrinking=prior.atlas is None)
+        return or_through(canvas, whole, boxed, canvas.grid.cropped(region))
     if start is not None:
         mask, region = canvas.marked(start, "starting mask")
-        return or_grown(canvas, whole, on_start(whole, mask, canvas.grid.cropped(region), canvas.grid.spanned))
+        drawn = canvas.grid.cropped(region)
+        painted = or_grown(canvas, whole, on_start(whole, mask, drawn, canvas.grid.spanned))
+        return or_through(canvas, whole, painted, drawn)
     if clicks:
         return around_seeds(canvas, whole, canvas.points(np.concatenate(list(clicks.values()))))
     return None

@@ -9,6 +9,7 @@ from ..model.grid import Grid, homogeneous
 from ..registration.features import Picture
 from .atlas import Atlas
 from .canvas import OVERVIEW_VOXELS, Canvas
+from .cues import Cue
 from .dictionary import Dictionary
 from .placement import Placement, bounds, surroundings, turned_in_box
 from .pose import halfway
@@ -22,7 +23,7 @@ _MIRRORED = {True: 1.15, False: 1.6}  # by whether the atlas is tuned; few examp
 _WORTH_MIRRORING = 1.1  # the same, before the mirrored pose is fitted
 _OTHER_ZOOM = 1.25
 _OVERHANG, _LEAST_SIDE, _SMALLER = 0.05, 0.45, 0.9  # of a loose box's sides
-_HELD = 0.1  # thicknesses outside the mean shape
+_HELD = 0.2  # the most that a pose may miss a cue by
 
 Found = tuple[Array, float]  # a pose, and how like the examples the image is there
 
@@ -71,10 +72,10 @@ class _Search:
         inside, sides = np.abs(shares).max() < 0.5 + _OVERHANG, np.ptp(shares, axis=0)
         return bool(inside and sides.min() > _LEAST_SIDE and sides.prod() < _SMALLER ** len(sides))
 
-    def or_holding(self, ours: Found, seeds: Array) -> Found:
-        """The search's pose, if it has found the structure at the `seeds` and not one beside it."""
+    def or_searched(self, ours: Found, cue: Cue) -> Found:
+        """The search's pose, if it has found the structure at the `cue` and not one beside it."""
         rival = self.template.locate(self.image)
-        held = np.median(self.shapes.whole.depths(rival[0][None], seeds)) < _HELD
+        held = cue.misfits(self.shapes.whole, rival[0][None]).item() < _HELD
         return self.better(ours, rival, 1) if held else ours
 
     def or_mirrored(self, ours: Found, margin: float) -> Found:
@@ -109,14 +110,14 @@ def find(
     else:
         around = (
             surroundings(canvas, shapes.whole, placement, 0.5)
-            if placement.seeds is None
-            else room_around(canvas, shapes.whole, placement.seeds[0], placement.anchor)
+            if placement.cue is None
+            else room_around(canvas, shapes.whole, placement.cue.middle, placement.anchor)
         )
         image = canvas.picture(around, around.within(OVERVIEW_VOXELS)).remembering()
         search = _Search(canvas, shapes, atlas.template, image, placement.box)
         found = search.from_start(placement.anchor)
         if placement.box is None:
-            return *(found if placement.seeds is None else search.or_holding(found, placement.seeds)), None
+            return *(found if placement.cue is None else search.or_searched(found, placement.cue)), None
         found = search.or_resized(found)
     if atlas.is_poor(found[1]) and not 1 / _OTHER_ZOOM < (zoom := _zoom(shapes, canvas.grid)) < _OTHER_ZOOM:
         found = search.or_resized(found, zoom)

@@ -7,6 +7,7 @@ import numpy as np
 from ..kernels.jit import Array
 from ..model.grid import Grid, Region, homogeneous
 from .canvas import Canvas
+from .cues import Cue
 from .dictionary import Dictionary, variety
 from .distance import margins
 
@@ -29,7 +30,7 @@ class Placement:
     start: tuple[Array, Grid] | None = field(default=None, repr=False)
     searched: bool = False
     content: tuple[float, float] | None = None
-    seeds: Array | None = field(default=None, repr=False)  # points that the structure holds
+    cue: Cue | None = field(default=None, repr=False)  # what the pose was searched for from
     tie: float = 0.01  # a free pose follows leaks
 
 

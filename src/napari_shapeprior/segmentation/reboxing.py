@@ -6,6 +6,7 @@ from ..kernels.jit import Array
 from ..model.grid import Grid, homogeneous, map_points
 from ..model.layout import scale_of
 from .canvas import Canvas
+from .cues import Seeds
 from .dictionary import Dictionary
 from .placement import Placement, box_oddness, filling, surroundings
 from .pose_search import best_motion, denoised, deviations_of
@@ -55,7 +56,7 @@ def _uncut(dictionary: Dictionary, box: Grid, image: Grid) -> Grid | None:
 def _cut(dictionary: Dictionary, whole: Grid) -> Placement:
     """With no box, whose sides would hold the shape in view. Its deepest point tells it from its neighbours."""
     anchor, deepest = filling(dictionary, whole).anchor, dictionary.frame.to_physical(np.argwhere(dictionary.core(1)))
-    return Placement(anchor, seeds=map_points(np.linalg.inv(anchor), deepest), tie=_CUT_TIE)
+    return Placement(anchor, cue=Seeds.among(map_points(np.linalg.inv(anchor), deepest)), tie=_CUT_TIE)
 
 
 def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement, shrinking: bool) -> Placement:

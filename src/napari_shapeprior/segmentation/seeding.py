@@ -1,4 +1,4 @@
-"""Where the examples' shape lies around a click, a scribble or a dab, which give neither its middle nor its size."""
+"""Where the examples' shape lies around a cue: a click, a scribble, a dab or a rectangle on one slice."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +11,7 @@ from ..model.layout import scale_of
 from ..registration.features import Picture
 from .appearance import CLOSE, Appearance
 from .canvas import OVERVIEW_VOXELS, Canvas
+from .cues import Cue, Section, Seeds
 from .dictionary import Dictionary, variety
 from .distance import mask_distance
 from .placement import TYPICAL_VARIETY, Placement, surroundings
@@ -23,12 +24,24 @@ _SPOT_STEP, _MOST_SPOTS = {2: 0.25, 3: 0.33}, 600  # in thicknesses
 _SPOT_DEPTH = 0.2  # of the greatest; nobody clicks on the rim
 _DAB_VOXELS = 60_000
 _UNSEEN, _GROWN = 0.3, 1.25  # the most separation of a dab, and the least factor by which it grows
-_POINTS, _SEEDS = 150, 12
+_POINTS = 150
 _SLACK, _PENALTY, _DRAWS, _ROUNDS = 1.5, 0.005, 96, 4
 
 
 def around_seeds(canvas: Canvas, dictionary: Dictionary, points: Array) -> Placement:
-    return _best_around(canvas, dictionary, points)[1]
+    return _best_around(canvas, dictionary, Seeds.among(points), _sizes(dictionary))[1]
+
+
+def or_through(canvas: Canvas, dictionary: Dictionary, filling: Placement, drawn: Grid) -> Placement:
+    """What is `drawn` on one slice of a volume may be any section of the structure.
+
+    The size of the shape `filling` it is tried besides the examples', for the image may have another scale.
+    """
+    if not drawn.spanned.sum() == 2 < canvas.grid.spanned.sum():
+        return filling
+    sizes, own = _sizes(dictionary), 1 / scale_of(filling.anchor, canvas.grid)
+    sizes = sizes if sizes[0] < own < sizes[-1] else np.sort([*sizes, own])
+    return _best_around(canvas, dictionary, Section.of(drawn), sizes)[1]
 
 
 def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Placement:
@@ -43,7 +56,9 @@ def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Plac
     depth = max(-float((phi := mask_distance(mask, grid, image.grid)).min()), 1)
     if Appearance(image.values, image.grid, phi, depth, CLOSE).separation(phi, max(0.4 * depth, 1.5)) > _UNSEEN:
         return painted
-    score, grown = _best_around(canvas, dictionary, grid.to_physical(np.argwhere(mask)))
+    score, grown = _best_around(
+        canvas, dictionary, Seeds.among(grid.to_physical(np.argwhere(mask))), _sizes(dictionary)
+    )
     # A wall shows in edges alone.
     rim = _rim(image.resized(image.grid.coarsened(size * dictionary.thickness / THICKNESS)), dictionary)
     larger = size * scale_of(grown.anchor, grid) < 1 / _GROWN
@@ -58,11 +73,9 @@ def _refined(scores: Callable[[Array], Array], dictionary: Dictionary) -> tuple[
     return best_motion(scores, _SLACK * deviations_of(dictionary), _PENALTY, _DRAWS, _ROUNDS, np.random.default_rng(0))
 
 
-def _best_around(canvas: Canvas, dictionary: Dictionary, points: Array) -> tuple[float, Placement]:
-    """At each of the examples' sizes, every spot within the shape is laid on the middlemost of the `points`."""
-    middle = points[np.linalg.norm(points - points.mean(0), axis=1).argmin()]
-    seeds = np.r_[[middle], points[np.unique(np.linspace(0, len(points) - 1, _SEEDS).astype(int))]]
-    sizes, spots = _sizes(dictionary), _spots(dictionary)
+def _best_around(canvas: Canvas, dictionary: Dictionary, cue: Cue, sizes: Array) -> tuple[float, Placement]:
+    """At each of the rising `sizes`, every spot within the shape is laid on the cue's middle."""
+    middle, spots = cue.middle, _spots(dictionary)
     widest, spacings = _reach(canvas, dictionary, middle, sizes[-1]), sizes * dictionary.thickness / THICKNESS
     image = canvas.picture(widest, widest.coarsened(spacings[0]).within(OVERVIEW_VOXELS))
 
@@ -72,14 +85,13 @@ def _best_around(canvas: Canvas, dictionary: Dictionary, points: Array) -> tuple
         rim = _rim(part.resized(part.grid.coarsened(spacing)), dictionary)
 
         def scores(anchor: Array, motions: Array) -> Array:
-            outside = (dictionary.depths(np.linalg.inv(motions) @ anchor, seeds) + 0.1).clip(0)
-            return rim.near(anchor)(motions) - outside.mean(1)
+            return rim.near(anchor)(motions) - cue.misfits(dictionary, np.linalg.inv(motions) @ anchor)
 
         shrink = np.where(canvas.grid.spanned, 1 / size, 1)
         anchor = homogeneous(shrink, -shrink * middle)
         anchor = np.linalg.solve(spots[scores(anchor, spots).argmax()], anchor)
         motion, score = _refined(partial(scores, anchor), dictionary)
-        return score, Placement(np.linalg.solve(motion, anchor), seeds=seeds)
+        return score, Placement(np.linalg.solve(motion, anchor), cue=cue)
 
     return max(map(at_size, sizes, spacings), key=lambda pair: pair[0])
 

@@ -110,12 +110,13 @@ def test_a_mark_on_any_one_slice_of_a_volume(axis, offset, kind):
     assert overlap(sp.segment(noisy(truth, 0, 0.3), prior, **{kind: drawn}).labels.data, truth) > 0.95
 
 
-def test_a_dab_grows_but_a_small_objects_own_mask_does_not():
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_dab_grows_but_a_small_objects_own_mask_does_not(noise):
     shape = 120, 120
     prior = sp.learn([ellipse(shape, (28 + seed, 36 + seed)) for seed in range(4)])
-    outer, inner = ellipse(shape, (30, 38)), ellipse(shape, (10, 13), (55, 68))
+    outer, inner = ellipse(shape, (30, 38)), ellipse(shape, (7, 9), (57, 64))
     for image, truth in (outer, outer), (1.0 * outer + inner, inner):
-        assert overlap(sp.segment(noisy(image), prior, start=inner).labels.data, truth) > 0.93
+        assert overlap(sp.segment(noisy(image, 0, noise), prior, start=inner).labels.data, truth) > 0.93
 
 
 @pytest.mark.parametrize("normal", [(0, 0.6, 0.8), (0, 1, 0), (2 / 3, -1 / 3, 2 / 3)])

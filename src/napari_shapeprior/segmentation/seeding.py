@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..kernels.jit import Array
+from ..model.errors import BlankError
 from ..model.grid import Grid, homogeneous
 from ..model.layout import scale_of
 from ..registration.features import Picture
@@ -52,13 +53,15 @@ def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Plac
     if np.log(mask.sum() * grid.voxel_content) > logs.mean() - np.sqrt(variety(logs, TYPICAL_VARIETY[0])):
         return painted
     around, size = surroundings(canvas, dictionary, painted, 0.4), 1 / scale_of(painted.anchor, grid)
-    image = canvas.picture(around, around.within(_DAB_VOXELS))
+    points = grid.to_physical(np.argwhere(mask))
+    try:
+        image = canvas.picture(around, around.within(_DAB_VOXELS))
+    except BlankError:
+        return around_seeds(canvas, dictionary, points)
     depth = max(-float((phi := mask_distance(mask, grid, image.grid)).min()), 1)
     if Appearance(image.values, image.grid, phi, depth, CLOSE).separation(phi, max(0.4 * depth, 1.5)) > _UNSEEN:
         return painted
-    score, grown = _best_around(
-        canvas, dictionary, Seeds.among(grid.to_physical(np.argwhere(mask))), _sizes(dictionary)
-    )
+    score, grown = _best_around(canvas, dictionary, Seeds.among(points), _sizes(dictionary))
     # A wall shows in edges alone.
     rim = _rim(image.resized(image.grid.coarsened(size * dictionary.thickness / THICKNESS)), dictionary)
     larger = size * scale_of(grown.anchor, grid) < 1 / _GROWN

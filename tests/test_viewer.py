@@ -12,7 +12,9 @@ from phantoms import case, ellipse, overlap, phantom
 from qtpy.QtCore import QTimer
 
 import napari_shapeprior as sp
+from napari_shapeprior.model.transform import Deformation
 from napari_shapeprior.plugin import demo, register_jobs
+from napari_shapeprior.plugin.grid_lines import grid_lines
 from napari_shapeprior.plugin.layers import transform_of
 from napari_shapeprior.plugin.shelf import shelf
 from napari_shapeprior.samples import occluded_structure
@@ -286,6 +288,12 @@ def test_runs_do_not_affect_each_other(viewer, run):
     assert (viewer.layers["deformation grid"].data[:, 0, 0] == 7).all()
     viewer.dims.order = (1, 0, 2)
     assert np.ptp(viewer.layers["deformation grid"].data[:, 0, 1]) == 0
+
+
+def test_the_grid_covers_only_where_the_field_was_fitted():
+    image, nodes = sp.Grid.regular((200, 300)), sp.Grid.regular((10, 20), 4, (51.5, 101.5))
+    starts = grid_lines(sp.Transform(image, image, (Deformation(nodes, np.zeros((3, 1, 10, 20), "f4")),)), None)[:, 0]
+    np.testing.assert_allclose([starts.min(0), starts.max(0)], [(50, 100), (89, 179)])
 
 
 def test_a_series_with_labels(viewer, run):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Array
-from ..model.grid import map_points
-from ..model.transform import Transform
+from ..model.grid import is_empty, map_points
+from ..model.transform import Deformation, Transform
 
 _LINES = 20
 _PIECES = 4  # for each side of a cell
@@ -21,6 +21,14 @@ def displayed_plane(viewer: Any, layer: Any, ndim: int) -> tuple[int, int] | Non
     return axis, round(float(layer.world_to_data(viewer.dims.point)[axis - ndim]))
 
 
+def _fitted_part(transform: Transform) -> Array:
+    """The first and the last fixed index at which the field was fitted. Beyond them, its edge merely repeats."""
+    grid, first = transform.fixed, transform.steps[0]
+    region = grid.region_around(first.grid.corners) if isinstance(first, Deformation) else None
+    region = tuple(slice(0, size) for size in grid.shape) if region is None or is_empty(region) else region
+    return np.transpose([(side.start, side.stop - 1) for side in region])
+
+
 def grid_lines(transform: Transform, plane: tuple[int, int] | None) -> Array:
     """Segments (n, 2, ndim), in fixed indices, from a regular lattice to where it is sent in the moving image.
 
@@ -28,10 +36,11 @@ def grid_lines(transform: Transform, plane: tuple[int, int] | None) -> Array:
     """
     grid = transform.fixed
     axes = [axis for axis in range(grid.ndim) if plane is None or axis != plane[0]]
-    lengths = (grid.spacing * grid.shape)[axes]
+    low, high = _fitted_part(transform)
+    lengths = (grid.spacing * (high - low + 1))[axes]
     counts = np.maximum(np.rint(_LINES * lengths / lengths.max()), 1).astype(int) * _PIECES + 1
     lattice = np.zeros((*counts, grid.ndim))
-    sides = (np.linspace(0, grid.shape[axis] - 1, count) for axis, count in zip(axes, counts, strict=True))
+    sides = (np.linspace(low[axis], high[axis], count) for axis, count in zip(axes, counts, strict=True))
     lattice[..., axes] = np.stack(np.meshgrid(*sides, indexing="ij"), -1)
     if plane is not None:
         lattice[..., plane[0]] = np.clip(plane[1], 0, grid.shape[plane[0]] - 1)

@@ -10,7 +10,7 @@ from ..kernels.rims import cleared
 from ..kernels.sampling import sample
 from ..model.errors import BlankError, InputError
 from ..model.grid import bounding_region
-from ..model.layout import carried, scale_of
+from ..model.layout import carried
 from ..segmentation.canvas import Canvas
 from ..segmentation.dictionary import Dictionary, variety
 from ..segmentation.placement import TYPICAL_VARIETY, Placement
@@ -30,7 +30,7 @@ _CENTRED = 15.0  # for having the click in the middle
 def at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int) -> Placement:
     """Try every rotation, several sizes and several places, keeping this click inside and the others outside."""
     frame, rng, click = dictionary.frame, np.random.default_rng(0), clicks[number]
-    sizes = [1 / scale_of(pose, frame) for pose in dictionary.poses]
+    sizes = 1 / dictionary.scales
     sizes = np.geomspace(min(min(sizes), 0.85), max(max(sizes), 1.18), 4).tolist()
     reach = sizes[-1] * (dictionary.size + dictionary.thickness)
     around = canvas.clipped(canvas.grid.cropped(canvas.grid.region_around([click])), reach / canvas.grid.spacing)

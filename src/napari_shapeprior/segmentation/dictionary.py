@@ -154,11 +154,15 @@ class Dictionary:
         return max(float(self._shares.mean()) * self.frame.size, 1) * self.frame.voxel_content
 
     @cached_property
+    def scales(self) -> Array:
+        """By how much each example's pose enlarges it."""
+        return np.array([scale_of(pose, self.frame) for pose in self.poses])
+
+    @cached_property
     def contents(self) -> Array:
         """The logarithms (2, m) of each example's volume, and of the share of its bounding box that it fills."""
         frame, ndim = self.frame, self.frame.spanned.sum()
-        scales = np.array([scale_of(pose, frame) for pose in self.poses])
-        own = np.log(np.maximum(self._shares * frame.size, 1) * frame.voxel_content / scales**ndim)
+        own = np.log(np.maximum(self._shares * frame.size, 1) * frame.voxel_content / self.scales**ndim)
         return np.array([own, own - np.log(self.boxes)])
 
     @cached_property

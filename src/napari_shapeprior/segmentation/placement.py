@@ -51,7 +51,7 @@ def turned_in_box(dictionary: Dictionary, box: Grid, turn: Array) -> Array:
 
 
 def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
-    """A box one slice thick, as one rectangle in a volume is, marks the middle of a structure of the usual depth."""
+    """Along an axis on which the box is one voxel thick, the shape is centred on it and keeps its proportions."""
     drawn = grid.cropped(region)
     box = Grid(drawn.shape, homogeneous([1 / _LOOSENESS] * 3, drawn.centre * (1 - 1 / _LOOSENESS)) @ drawn.affine)
     if (box.spanned != grid.spanned).any():

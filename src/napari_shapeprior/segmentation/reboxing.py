@@ -9,8 +9,8 @@ from .canvas import Canvas
 from .cues import Seeds
 from .dictionary import Dictionary
 from .placement import Placement, box_oddness, filling, surroundings
-from .pose_search import best_motion, denoised, deviations_of
-from .rim import THICKNESS, Rim
+from .pose_search import deviations_of
+from .rim import THICKNESS, Rim, best_aligned
 
 _SHRINKS = 0.86, 0.73, 0.62
 _LOOSE = 0.92  # a structure that is smaller, beside its box, does not fill it
@@ -19,7 +19,6 @@ _CUT = 1.12  # times the length that is in view
 _CUT_TIE = 1.0  # part of an outline holds a pose poorly, and would let the rest swing into view
 _SHRINKING, _CONTINUING = 0.08, 0.035  # the costs of another box than the drawn one, in alignment
 _SIZE_WEIGHT, _OTHER_SCALE = 0.015, 0.01  # of the log likelihood of a size; and its floor, for images at another scale
-_PENALTY, _DRAWS, _ROUNDS = 0.005, 96, 4
 _POINTS = 250
 
 
@@ -27,7 +26,7 @@ def _best_near(rim: Rim, dictionary: Dictionary, box: Grid, slack: Array) -> tup
     """The best alignment, and the box that it fills. `slack` widens the search along each of the box's axes."""
     anchor, slack = filling(dictionary, box).anchor, np.abs(box.direction) @ slack
     deviations = deviations_of(dictionary) * (1 + slack[:, None] * np.c_[1.5 * np.eye(3), np.full(3, 3)])
-    motion, score = best_motion(rim.near(anchor), deviations, _PENALTY, _DRAWS, _ROUNDS, np.random.default_rng(0))
+    motion, score = best_aligned(rim.near(anchor), deviations)
     moved, middle = box.inverse @ np.linalg.solve(anchor, motion @ anchor) @ box.affine, box.to_index(box.centre)
     return score, _stretched(box, moved.diagonal()[:3], map_points(moved, middle) - middle)
 
@@ -76,14 +75,12 @@ def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement, shrinking:
         return drawn
     around = surroundings(canvas, dictionary, drawn, 0.2)
     spacing = dictionary.thickness / scale_of(drawn.anchor, around) / THICKNESS
-    image = canvas.picture(around, around.coarsened(spacing))
-    rim = Rim(denoised(image), image.grid, dictionary, _POINTS)
+    rim = Rim(canvas.picture(around, around.coarsened(spacing)), dictionary, _POINTS)
     merits = []
     for start, slack in (box, np.zeros(3)), *rivals:
         score, found = _best_near(rim, dictionary, start, slack)
         if start is whole:
-            placement = _cut(dictionary, found)
-            merits.append((score + plausibility(found) - _CONTINUING, placement))
+            merits.append((score + plausibility(found) - _CONTINUING, _cut(dictionary, found)))
         elif shrinking and found.voxel_content < _LOOSE ** box.spanned.sum() * box.voxel_content:
             merits.append((score + plausibility(found) - _SHRINKING, filling(dictionary, found)))
         else:

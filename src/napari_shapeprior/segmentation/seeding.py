@@ -1,8 +1,5 @@
 """Where the examples' shape lies around a cue: a click, a scribble, a dab or a rectangle on one slice."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from ..kernels.jit import Array
@@ -16,8 +13,8 @@ from .cues import Cue, Section, Seeds
 from .dictionary import Dictionary, variety
 from .distance import mask_distance
 from .placement import TYPICAL_VARIETY, Placement, surroundings
-from .pose_search import best_motion, denoised, deviations_of
-from .rim import THICKNESS, Rim
+from .pose_search import deviations_of
+from .rim import THICKNESS, Rim, Scores, best_aligned
 
 _TYPICAL_VARIETY, _DEVIATIONS, _SIZE_STEP = 0.1, 2.2, 0.14  # of the size's logarithm
 _MOST_SIZES, _ROOM = 15, 1.3
@@ -26,7 +23,7 @@ _SPOT_DEPTH = 0.2  # of the greatest; nobody clicks on the rim
 _DAB_VOXELS = 60_000
 _UNSEEN, _GROWN = 0.3, 1.25  # the most separation of a dab, and the least factor by which it grows
 _POINTS = 150
-_SLACK, _PENALTY, _DRAWS, _ROUNDS = 1.5, 0.005, 96, 4
+_SLACK = 1.5  # times the deviations of a close box
 
 
 def around_seeds(canvas: Canvas, dictionary: Dictionary, points: Array) -> Placement:
@@ -63,37 +60,31 @@ def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Plac
         return painted
     score, grown = _best_around(canvas, dictionary, Seeds.among(points), _sizes(dictionary))
     # A wall shows in edges alone.
-    rim = _rim(image.resized(image.grid.coarsened(size * dictionary.thickness / THICKNESS)), dictionary)
+    rim = Rim(image.resized(image.grid.coarsened(size * dictionary.thickness / THICKNESS)), dictionary, _POINTS)
     larger = size * scale_of(grown.anchor, grid) < 1 / _GROWN
-    return grown if larger and score > _refined(rim.near(painted.anchor), dictionary)[1] else painted
-
-
-def _rim(image: Picture, dictionary: Dictionary) -> Rim:
-    return Rim(denoised(image), image.grid, dictionary, _POINTS)
-
-
-def _refined(scores: Callable[[Array], Array], dictionary: Dictionary) -> tuple[Array, float]:
-    return best_motion(scores, _SLACK * deviations_of(dictionary), _PENALTY, _DRAWS, _ROUNDS, np.random.default_rng(0))
+    wins = larger and score > best_aligned(rim.near(painted.anchor), _SLACK * deviations_of(dictionary))[1]
+    return grown if wins else painted
 
 
 def _best_around(canvas: Canvas, dictionary: Dictionary, cue: Cue, sizes: Array) -> tuple[float, Placement]:
     """At each of the rising `sizes`, every spot within the shape is laid on the cue's middle."""
-    middle, spots = cue.middle, _spots(dictionary)
+    middle, spots, deviations = cue.middle, _spots(dictionary), _SLACK * deviations_of(dictionary)
     widest, spacings = _reach(canvas, dictionary, middle, sizes[-1]), sizes * dictionary.thickness / THICKNESS
     image = canvas.picture(widest, widest.coarsened(spacings[0]).within(OVERVIEW_VOXELS))
 
     def at_size(size: float, spacing: float) -> tuple[float, Placement]:
         region = image.grid.region_around(_reach(canvas, dictionary, middle, size).corners)
         part = Picture(image.values[:, *region], image.grid.cropped(region))
-        rim = _rim(part.resized(part.grid.coarsened(spacing)), dictionary)
+        rim = Rim(part.resized(part.grid.coarsened(spacing)), dictionary, _POINTS)
 
-        def scores(anchor: Array, motions: Array) -> Array:
-            return rim.near(anchor)(motions) - cue.misfits(dictionary, np.linalg.inv(motions) @ anchor)
+        def near(anchor: Array) -> Scores:
+            alignments = rim.near(anchor)
+            return lambda motions: alignments(motions) - cue.misfits(dictionary, np.linalg.inv(motions) @ anchor)
 
         shrink = np.where(canvas.grid.spanned, 1 / size, 1)
         anchor = homogeneous(shrink, -shrink * middle)
-        anchor = np.linalg.solve(spots[scores(anchor, spots).argmax()], anchor)
-        motion, score = _refined(partial(scores, anchor), dictionary)
+        anchor = np.linalg.solve(spots[near(anchor)(spots).argmax()], anchor)
+        motion, score = best_aligned(near(anchor), deviations)
         return score, Placement(np.linalg.solve(motion, anchor), cue=cue)
 
     return max(map(at_size, sizes, spacings), key=lambda pair: pair[0])
@@ -113,7 +104,7 @@ def _reach(canvas: Canvas, dictionary: Dictionary, point: Array, size: float) ->
 
 
 def _sizes(dictionary: Dictionary) -> Array:
-    logs = -np.log([scale_of(pose, dictionary.frame) for pose in dictionary.poses])
+    logs = -np.log(dictionary.scales)
     reach = _DEVIATIONS * np.sqrt(variety(logs, _TYPICAL_VARIETY))
     return np.exp(logs.mean() + np.linspace(-reach, reach, min(1 + 2 * int(np.ceil(reach / _SIZE_STEP)), _MOST_SIZES)))
 

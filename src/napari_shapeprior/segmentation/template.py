@@ -56,9 +56,8 @@ class Template:
         widths = np.rint(0.08 * np.array(frame.shape)).astype(int) * frame.spanned
         grid = frame.padded(widths).within(_VOXELS[int(frame.spanned.sum())])
         images = [_in_frame(picture, pose, grid) for picture, pose in zip(pictures, whole.poses, strict=True)]
-        sizes = np.array([1 / scale_of(pose, frame) for pose in whole.poses])
         depth = carried(whole.mean_shape[0], frame, grid) / np.float32(_RIM * whole.size)
-        return cls(np.array(images), grid, sizes, _BEYOND_RIM + np.exp(-0.5 * depth**2))
+        return cls(np.array(images), grid, 1 / whole.scales, _BEYOND_RIM + np.exp(-0.5 * depth**2))
 
     def _mean(self, among: Array) -> Picture:
         images = self.images[among]

@@ -21,6 +21,7 @@ from ..model.transform import Deformation, Transform
 from ..model.volume import Volume, as_labels, as_volume, check_size
 from .features import Picture
 from .glare import without_glare
+from .landmarks import paired
 from .padding import unpadded
 from .pyramid import MOST_FITTED
 from .result import Registration, RegistrationStep
@@ -109,7 +110,7 @@ def iter_register(
     fixed, moving = as_volume(fixed, "fixed image", channel_axis), as_volume(moving, "moving image", channel_axis)
     _check_room(fixed, moving)
     start = _start(fixed.grid, moving.grid, initial)
-    points = None if landmarks is None else _paired(landmarks, fixed.grid.ndim)
+    pairs = None if landmarks is None else paired(landmarks, fixed.grid.ndim)
     if (fixed_labels is None) != (moving_labels is None):
         raise InputError("Only one image has labels. Give labels for both to get Dice scores, or for neither.")
     if fixed_labels is not None:
@@ -133,8 +134,9 @@ def iter_register(
         other = other.in_unit(fixed.grid.unit)
         before = Transform.placement(other.grid, moving.grid)
         matrix = np.linalg.solve(before.linear_part, start.matrix)
-    if points is not None:
-        points[1, :, -fixed.grid.ndim :] = before.apply_points(points[1, :, -fixed.grid.ndim :])
+    points = None
+    if pairs is not None:
+        points = np.pad([pairs[0], before.apply_points(pairs[1])], ((0, 0), (0, 0), (3 - fixed.grid.ndim, 0)))
     settings = Settings(
         model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps=max_steps
     )
@@ -150,6 +152,7 @@ def iter_register(
     cc_after = intensity_correlation(greys[0], greys[1], transform)
     del greys
     folded = float((jacobian <= 0).mean())
+    misses = None if pairs is None else transform.apply_points(pairs[1]) - pairs[0]
     dice_before, dice_after = (
         None if fixed_labels is None else dice(way.apply_labels(moving_labels, onto=fixed_labels), fixed_labels)
         for way in (start, transform)
@@ -165,9 +168,10 @@ def iter_register(
         jacobian_range=(float(jacobian.min()), float(jacobian.max())),
         dice_before=dice_before,
         dice_after=dice_after,
+        landmark_misses=None if misses is None else np.linalg.norm(misses, axis=1),
         steps=solver.steps,
         settled=solver.settled,
-        problem=find_problem(solver, fixed.grid, folded),
+        problem=find_problem(solver, fixed.grid, folded, misses if model == "deformable" else None),
     )
 
 
@@ -198,20 +202,6 @@ def _start(fixed: Grid, moving: Grid, initial: Transform | ArrayLike | None) -> 
     ):
         raise InputError(f"The initial transform must be a Transform, or an invertible {side} × {side} matrix.")
     return Transform(fixed, moving, (matrix,))
-
-
-def _paired(landmarks: tuple[ArrayLike, ArrayLike], ndim: int) -> Array:
-    """The landmarks as (2, n, 3)."""
-    sides = [np.atleast_2d(np.array(side, float)) for side in landmarks]
-    if len(sides) != 2 or sides[0].shape != sides[1].shape or sides[0].shape[1:] != (ndim,) or not sides[0].size:
-        shapes = " and ".join(str(side.shape) for side in sides[:3])
-        raise InputError(
-            f"The landmarks have shapes {shapes}. "
-            f"Give the fixed and the moving points, equally many and in the same order, with {ndim} coordinates each."
-        )
-    if not np.isfinite(sides).all():
-        raise InputError("Some landmarks are not finite. Remove those pairs.")
-    return np.pad(sides, ((0, 0), (0, 0), (3 - ndim, 0)))
 
 
 def _scaled(image: Volume, mask: Any, role: str) -> tuple[Volume, float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.jit import Array, as_float32
 from ..kernels.moments import CURVATURE
-from ..model.grid import Grid, homogeneous
+from ..model.grid import Grid
 from .mapping import Mapping
 from .matching import Match, Residual
 
@@ -87,14 +87,3 @@ def fit_linear(match: Match, matrix: Array, rest: Array, rigid: bool, steps: int
         yield Mapping(matrix), residual
         if farthest < 0.03:
             return
-
-
-def fit_landmarks(matrix: Array, landmarks: Array, grid: Grid) -> Array:
-    """The rigid motion, before `matrix`, that best joins the pairs. What too few pairs leave open stays as it is."""
-    axes = spanned_axes(grid)
-    here, there = landmarks[0], (landmarks[1] - matrix[:3, 3]) @ np.linalg.inv(matrix[:3, :3]).T
-    covariance = axes @ (there - there.mean(0)).T @ (here - here.mean(0)) @ axes.T
-    left, _, right = np.linalg.svd(covariance + (1e-3 * np.abs(covariance).max() + grid.finest**2) * np.eye(len(axes)))
-    left[:, -1] *= np.sign(np.linalg.det(left @ right))
-    rotation = np.eye(3) + axes.T @ (left @ right - np.eye(len(axes))) @ axes
-    return matrix @ homogeneous(rotation, axes.T @ axes @ (there.mean(0) - rotation @ here.mean(0)))

@@ -20,7 +20,9 @@ _POOLING, _POOLED_SAMPLES = 1.0, 6.0  # the window of the residual's size, in bl
 _LEAST_DEVIATION = {False: 0.04, True: 0.002}  # for normalised features, and for raw intensities
 _SSD_DEVIATION = {False: 0.5, True: 0.25}
 _WORTH_HALVING = 5000  # voxels; smaller levels get a node for each voxel
-_LANDMARK_WEIGHT = 30.0  # in windows of typical image content
+# A landmark's weight, in windows of typical image content. A linear map cannot follow what is local to a few points.
+_SLACK_LINEAR, _SLACK, _TAUT = 0.03, 0.4, 5.0
+_TELLING = 6.0  # voxels; the miss at which a landmark outweighs one window
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,15 +102,19 @@ class Match:
         return Residual(mixture, sizes, self.blocks, energy, as_float32(table), top)
 
     def _add_landmarks(self, system: Array, mapping: Mapping, window: float) -> None:
-        """Each pair is a spring, much stiffer than the image content around it."""
+        """Each pair is a spring that stiffens as it stretches: a click is a little off, but never far."""
         assert self.landmarks is not None
         here = as_float32(self.grid.to_index(self.landmarks[0]).T)
         wanted = self.grid.to_index(map_points(np.linalg.inv(mapping.matrix), self.landmarks[1])).T
         miss = (wanted - mapping.displaced(here, self.grid)) * self.grid.spanned[:, None]
         last = np.array(self.blocks.shape) - 1
         block = tuple(np.rint(self.blocks.to_index(self.landmarks[0])).clip(0, last).astype(int).T)
-        typical = float(system[CURVATURE.diagonal()].mean()) + 1.0
-        weight = _LANDMARK_WEIGHT * typical * (2.5 * window) ** self.grid.spanned.sum()
+        typical, slack = (
+            float(system[CURVATURE.diagonal()].mean()) + 1.0,
+            _SLACK_LINEAR if mapping.u is None else _SLACK,
+        )
+        windows = np.minimum(slack + ((miss.T * self.grid.voxel / _TELLING) ** 2).sum(1), _TAUT)
+        weight = windows * typical * (2.5 * window) ** self.grid.spanned.sum()
         for axis in np.flatnonzero(self.grid.spanned):
             stiffness = weight * self.grid.voxel[axis] ** 2
             np.add.at(system[axis], block, stiffness * miss[axis])

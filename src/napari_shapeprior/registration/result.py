@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..kernels.contrast import map_tones
+from ..kernels.jit import Array
 from ..kernels.sampling import warp
 from ..model.grid import Grid, matrix_in_3d
 from ..model.mixture import Mixture
@@ -72,6 +73,8 @@ class Registration(RegistrationStep):
         The smallest and largest Jacobian.
     dice_before, dice_after
         The overlap of each id, if labels were given.
+    landmark_misses
+        The physical distance that is left within each pair of landmarks, if there were any.
     steps, settled
         How many steps were taken, and whether the last level ended because nothing moved, not at the limit of steps.
     problem
@@ -87,6 +90,7 @@ class Registration(RegistrationStep):
     jacobian_range: tuple[float, float]
     dice_before: dict[int, float] | None = field(repr=False)
     dice_after: dict[int, float] | None = field(repr=False)
+    landmark_misses: Array | None = field(repr=False)
     steps: int
     settled: bool
     problem: str | None
@@ -109,6 +113,9 @@ class Registration(RegistrationStep):
             f"Jacobian {self.jacobian_range[0]:.2f} to {self.jacobian_range[1]:.2f}, {self.folded:.1%} folded.",
             f"{'Settled after' if self.settled else 'Took all'} {self.steps} steps.",
         ]
+        if self.landmark_misses is not None:
+            unit = self.transform.fixed.unit
+            sentences.insert(2, f"Landmarks within {self.landmark_misses.max():.3g}{f' {unit}' if unit else ''}.")
         if self.dice_before and self.dice_after:
             before, after = (np.mean(list(scores.values())) for scores in (self.dice_before, self.dice_after))
             sentences.insert(2, f"Mean Dice {before:.3f} → {after:.3f}.")

@@ -10,6 +10,7 @@ from ..kernels.jit import Array
 from ..model.layout import scale_of
 from .deformable import fit_field
 from .features import Feature, Picture
+from .landmarks import check_order
 from .linear import fit_linear
 from .mapping import Mapping
 from .matching import Match, Residual
@@ -40,7 +41,7 @@ class Solver:
         self._pictures, self._settings = (fixed, moving), settings
         self._levels, self._scale = pyramid(fixed, moving), 1.0
         self._agreements: dict[int, Agreement] = {}
-        self.steps, self.settled = 0, False
+        self.steps, self.settled, self.has_landmarks = 0, False, settings.landmarks is not None
 
     @property
     def agreement(self) -> float:
@@ -51,7 +52,10 @@ class Solver:
     @property
     def evidence(self) -> float:
         """That the images show the same thing. It is of the linear fit, because a field makes any two look alike."""
-        return float(np.mean([level.evidence(self._linear) for level in self._levels[:_LINEAR_LEVELS]]))
+        levels, linear = self._levels[:_LINEAR_LEVELS], self._linear
+        if self.has_landmarks:  # they draw it away from where the images agree best
+            linear = Mapping(self._try(levels[-1], linear.matrix, linear.matrix, self._settings.model == "rigid"))
+        return float(np.mean([level.evidence(linear) for level in levels]))
 
     @property
     def overlap(self) -> float:
@@ -160,7 +164,8 @@ class Solver:
         self._rescale(matrix)
         starts = Starts(self._levels, self._settings.model == "rigid", self._try)
         if self._settings.landmarks is not None:
-            matrix = starts.at_landmarks(matrix, self._settings.landmarks)
+            check_order(matrix, self._settings.landmarks, self._levels[0].fixed.grid)
+            matrix = starts.at_landmarks(matrix, self._settings.landmarks, self._settings.search)
         elif self._settings.search:
             matrix = starts.searched(matrix)
         self._rescale(matrix)

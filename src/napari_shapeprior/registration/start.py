@@ -8,9 +8,9 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
-from ..model.grid import Grid, homogeneous, map_points
+from ..model.grid import Grid, map_points
 from ..model.layout import scale_of
-from .linear import fit_landmarks
+from .landmarks import fit_landmarks, misses
 from .mapping import Mapping
 from .pyramid import Agreement, Level
 from .search import best_shifts, best_spins, orientations, resizings, rotations
@@ -19,6 +19,7 @@ OTHER_SCALE = 1.22  # a smaller difference in size is within reach of an affine 
 _NEAR_SCALES = 0.72, 0.83, 1.2, 1.39
 _SCALE_STEP, _SCALE_STEPS = 1.2, {2: 6, 3: 2}  # either way, in a plane and in a volume
 _NEAR = 0.03  # of the image's diagonal; placements that differ less end in the same fit
+_ALLOWED = 0.15  # of the diagonal: how much more than their own fit another placement may miss the landmarks
 _RUNNER_UP = 0.75  # of the best correlation, for a placement to be tried
 _CLEARLY = 1.2  # times the score of the given placement, for another to replace it
 _TURNED = 0.75  # counts against a turn: noise alone favours one rotation of a round object
@@ -70,15 +71,22 @@ class Starts:
             merits.append((rival.favour * its.score, other))
         return max(merits, key=lambda pair: pair[0])[1]
 
-    def at_landmarks(self, given: Array, landmarks: Array) -> Array:
-        """The size that the pairs suggest counts only if the images agree: they may surround something that grew."""
-        start = fit_landmarks(given, landmarks, self._grid)
-        here, there = (points.var(0).sum() for points in (map_points(start, landmarks[0]), landmarks[1]))
-        if self.rigid or not here * there or 1 / OTHER_SCALE < (scale := (there / here) ** 0.5) < OTHER_SCALE:
-            return start
-        resized = fit_landmarks(given @ homogeneous(resizings(self._grid, [scale])[0]), landmarks, self._grid)
-        ours, its = (self._tried_at_its_scale(one)[1].score for one in (start, resized))
-        return resized if its > _CLEARLY * ours else start
+    def at_landmarks(self, given: Array, landmarks: Array, search: bool) -> Array:
+        """Where the pairs lead, unless the images agree clearly better in another place that the pairs allow.
+
+        A few clicks, close together or a little off, say little about the rotation. And the size that they suggest
+        may be that of something that grew.
+        """
+        start, resized = (fit_landmarks(given, landmarks, self._grid, one) for one in (False, not self.rigid))
+        rivals = [self.searched(given) if search else given]
+        if not 1 / OTHER_SCALE < scale_of(resized, self._grid) / scale_of(start, self._grid) < OTHER_SCALE:
+            rivals.append(resized)
+        merits = [(_CLEARLY * self._tried_at_its_scale(start)[1].score, start)]
+        for rival in rivals:
+            fit, its = self._tried_at_its_scale(rival)
+            if (misses(fit, landmarks) - misses(start, landmarks)).mean() < _ALLOWED * _diagonal(fit, self._grid):
+                merits.append((its.score, rival))
+        return max(merits, key=lambda pair: pair[0])[1]
 
     def _narrow(self, given: Array) -> tuple[list[_Option], float, float]:
         """`given`, and the best of its rotations and changes of size that lie elsewhere.
@@ -154,5 +162,9 @@ def _leaders(scores: Array, count: int, share: float = _RUNNER_UP) -> Array:
 
 
 def _differ(one: Array, other: Array, grid: Grid) -> bool:
-    diagonal = np.linalg.norm(grid.corners[0] - grid.corners[-1]) * scale_of(one, grid)
-    return bool(np.abs(map_points(one - other, grid.corners)).max() > _NEAR * diagonal)
+    return bool(np.abs(map_points(one - other, grid.corners)).max() > _NEAR * _diagonal(one, grid))
+
+
+def _diagonal(matrix: Array, grid: Grid) -> float:
+    """The length of the grid's diagonal, once it is carried by `matrix`."""
+    return float(np.linalg.norm(grid.corners[0] - grid.corners[-1])) * scale_of(matrix, grid)

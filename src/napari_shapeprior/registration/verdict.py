@@ -15,6 +15,7 @@ _MOST_SAMPLES = 2**17
 _LEAST_EVIDENCE = {2: 2.1, 3: 2.5}  # a volume has more ways to fit by chance
 _CERTAIN = 0.6  # an agreement that needs no evidence; a strong warp leaves little in the linear fit
 _LEAST_OVERLAP = 0.1
+_MOST_MISSED = 12  # voxels; only landmarks that contradict each other are left so far apart
 
 
 def _thinned(grid: Grid, most: int) -> tuple[slice, ...]:
@@ -35,11 +36,18 @@ def sampled_jacobian(transform: Transform) -> Array:
     return Transform(grid, transform.moving, transform.steps).jacobian().data
 
 
-def find_problem(solver: Solver, fixed: Grid, folded: float) -> str | None:
+def find_problem(solver: Solver, fixed: Grid, folded: float, misses: Array | None) -> str | None:
+    """`misses` are the vectors by which a field misses the landmarks."""
+    remedy = "check the landmarks" if solver.has_landmarks else "add landmarks"
     if solver.overlap < _LEAST_OVERLAP:
-        return "the images hardly overlap. Place them roughly by hand, or add landmarks."
+        return f"the images hardly overlap. Place them roughly by hand, or {remedy}."
     if solver.agreement < _CERTAIN and solver.evidence < _LEAST_EVIDENCE[int(fixed.spanned.sum())]:
-        return "the images have little in common. Check that they show the same thing, or add landmarks."
+        return f"the images have little in common. Check that they show the same thing, or {remedy}."
+    if misses is not None and (voxels := np.abs(misses @ fixed.inverse[:-1, :-1].T).max(1)).max() > _MOST_MISSED:
+        return (
+            f"landmark {voxels.argmax() + 1}, counted from 1, is missed by {voxels.max():.0f} voxels. "
+            "Check that the points are in the same order, and each on the same feature."
+        )
     if folded > 0:
         return "the transform folds or mirrors space. Check the initial transform."
     return None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.contrast import blur
 from ..kernels.jit import Array
 from ..kernels.sampling import sampling_step
 from .errors import BlankError, InputError
@@ -11,6 +12,8 @@ from .grid import Grid
 from .transform import labels_on
 from .volume import Volume, as_labels
 
+TRACE = 1e-3  # the least share of known voxels from which a mean is taken
+_MENDING = 0.6  # voxels; with that share, it reaches two into a gap
 _SAMPLES = 20_000
 _LEAST_GAP, _FLAT = 0.25, 0.05  # as shares of the range: from padding up to the background, and within that
 _LEAST_TONES = 50  # a drawing with fewer may mean each of them
@@ -73,3 +76,12 @@ def intensities(image: Volume, name: str, mask: Array | None = None) -> tuple[Ar
     if known is not None:
         out[:, ~known] = np.nan
     return out, float(low), float(high)
+
+
+def mended(values: Array) -> Array:
+    """With narrow gaps (NaN) interpolated. Resampling widens every gap, so scattered ones would leave nothing."""
+    if not np.isnan(values.min()):
+        return values
+    filled = blur(values, [_MENDING] * 3, TRACE)
+    np.copyto(filled, values, where=~np.isnan(values))
+    return filled

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import Grid, matrix_in_3d
-from ..model.intensity import intensities, mask_on
+from ..model.intensity import TRACE, intensities, mask_on, mended
 from ..model.layout import solver_grid, to_solver, user_grid
 from ..model.memory import check_memory
 from ..model.options import check_choice, check_range
@@ -33,6 +33,7 @@ MODELS = "rigid", "affine", "deformable"
 DATA_TERMS = "mixture", "ssd"
 FEATURES = "local", "raw"
 SMOOTHNESS_RANGE = 0.05, 1000.0
+_PART = 0.5  # of an image; a mask that hides less marks what to leave out, not what to match
 _BYTES_TO_FIT = 22  # for each voxel of each image, at the peak
 
 
@@ -123,6 +124,8 @@ def iter_register(
         other = Volume(
             other.data * ((other_high - other_low) / (high - low)) + (other_low - low) / (high - low), other.grid
         )
+    masked = fixed_mask is not None and moving_mask is not None
+    parts = masked and all(np.isnan(side.data).mean() > _PART for side in (still, other))
     greys = [Volume(side.data.mean(-1), side.grid) if side.has_channels else side for side in (still, other)]
     cc_before = intensity_correlation(greys[0], greys[1], start)
 
@@ -138,7 +141,14 @@ def iter_register(
     if pairs is not None:
         points = np.pad([pairs[0], before.apply_points(pairs[1])], ((0, 0), (0, 0), (3 - fixed.grid.ndim, 0)))
     settings = Settings(
-        model, smoothness, data_term == "mixture", features == "raw", initial is None, points, max_steps=max_steps
+        model,
+        smoothness,
+        data_term == "mixture",
+        features == "raw",
+        initial is None,
+        points,
+        max_steps=max_steps,
+        parts=parts,
     )
     pictures = _picture(still, "fixed image"), _picture(other, "moving image")
     solver = Solver(*(pictures if settings.raw else without_glare(*pictures)), settings)
@@ -212,7 +222,8 @@ def _scaled(image: Volume, mask: Any, role: str) -> tuple[Volume, float, float]:
 
 
 def _picture(image: Volume, name: str) -> Picture:
-    return Picture(to_solver(image.channels(), image.grid), solver_grid(image.grid, name)).trimmed()
+    picture = Picture(to_solver(image.channels(), image.grid), solver_grid(image.grid, name)).trimmed()
+    return Picture(mended(picture.values), picture.grid, TRACE)  # a thin mask must last to the coarsest level
 
 
 def _step(state: State, fixed: Grid, before: Transform) -> RegistrationStep:

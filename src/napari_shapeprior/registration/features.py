@@ -50,6 +50,7 @@ class Picture:
 
     values: Array = field(repr=False)
     grid: Grid
+    least_known: float = 0.5  # the share of a coarser voxel that must be known, for it to have a value
     _memory: dict[object, Any] | None = field(default=None, repr=False)
 
     def remembering(self) -> "Picture":
@@ -64,8 +65,12 @@ class Picture:
     def resized(self, grid: Grid) -> "Picture":
         if grid.shape == self.grid.shape:
             return self
-        shrink, memory = partial(resize, shape=grid.shape), None if self._memory is None else dict[object, Any]()
-        return self._recall(grid.shape, lambda: Picture(skipping_nan(shrink, self.values), grid, memory))
+
+        def shrunk() -> "Picture":
+            values = skipping_nan(partial(resize, shape=grid.shape), self.values, self.least_known)
+            return replace(self, values=values, grid=grid, _memory=None if self._memory is None else {})
+
+        return self._recall(grid.shape, shrunk)
 
     def trimmed(self) -> "Picture":
         """Without a missing or perfectly flat border, which says nothing, but for a margin."""

@@ -1,5 +1,7 @@
 """Extremes that only one image has, such as metal or hot pixels, which would drown all else in it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..kernels.jit import Array
@@ -38,4 +40,4 @@ def _clipped(picture: Picture, own: Array, other: Array) -> Picture:
         return picture
     reach = _KEPT * usual * (high - low)
     low, high = max(low - reach, 0), min(high + reach, 1)
-    return Picture((picture.values.clip(low, high) - np.float32(low)) / np.float32(high - low), picture.grid)
+    return replace(picture, values=(picture.values.clip(low, high) - np.float32(low)) / np.float32(high - low))

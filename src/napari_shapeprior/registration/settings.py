@@ -14,6 +14,7 @@ class Settings:
     raw: bool = False
     search: bool = True
     landmarks: Array | None = None  # the fixed and the moving points, as (2, n, 3)
+    parts: bool = False  # both images are masked, down to a part of each
     linear_steps: int = 8  # at each of two levels, before a deformable stage
     max_steps: int | None = None
     features: dict[Feature, float] | None = None  # of the field, in place of those that the pair suggests

@@ -167,7 +167,7 @@ class Solver:
             check_order(matrix, self._settings.landmarks, self._levels[0].fixed.grid)
             matrix = starts.at_landmarks(matrix, self._settings.landmarks, self._settings.search)
         elif self._settings.search:
-            matrix = starts.searched(matrix)
+            matrix = starts.within_masks(matrix) if self._settings.parts else starts.searched(matrix)
         self._rescale(matrix)
         del self._pictures
         return matrix

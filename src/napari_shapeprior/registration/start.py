@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
-from ..model.grid import Grid, map_points
+from ..model.grid import Grid, homogeneous, map_points
 from ..model.layout import scale_of
 from .landmarks import fit_landmarks, misses
 from .mapping import Mapping
@@ -70,6 +70,18 @@ class Starts:
             other, its = self._tried_at_its_scale(rival.matrix)
             merits.append((rival.favour * its.score, other))
         return max(merits, key=lambda pair: pair[0])[1]
+
+    def within_masks(self, given: Array) -> Array:
+        """Masks of one part in each image show where it is and how large, unless the images clearly say otherwise."""
+        level, start = self.levels[:3][-1], self.searched(given)
+        here, there = (
+            side.grid.to_physical(np.argwhere(~np.isnan(side.values[0]))) for side in (level.fixed, level.moving)
+        )
+        there, blur = map_points(np.linalg.inv(given), there), level.fixed.grid.finest**2
+        scales = np.ones(3) if self.rigid else np.sqrt((there.var(0) + blur) / (here.var(0) + blur))
+        joined = given @ homogeneous(np.diag(scales), there.mean(0) - scales * here.mean(0))
+        ours, its = (self._tried_at_its_scale(one)[1].score for one in (joined, start))
+        return start if its > _OUTRIGHT * ours else joined
 
     def at_landmarks(self, given: Array, landmarks: Array, search: bool) -> Array:
         """Where the pairs lead, unless the images agree clearly better in another place that the pairs allow.

@@ -11,7 +11,7 @@ from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..model.errors import BlankError, InputError
 from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
-from ..model.intensity import intensities
+from ..model.intensity import intensities, mended
 from ..model.layout import carried, flattened, solver_grid, user_grid
 from ..model.transform import Deformation, Transform, labels_on
 from ..model.volume import Volume, as_labels
@@ -103,7 +103,7 @@ class Canvas:
 
     def _values(self, region: Region) -> Array:
         values, _, _ = intensities(self.image.cropped(self._image_region(region)), "image around the structure")
-        return values.reshape(-1, *self.grid.cropped(region).shape)
+        return mended(values.reshape(-1, *self.grid.cropped(region).shape))
 
     def marked(self, mask: Any, name: str) -> tuple[Array, Region]:
         """The bounding box, in our voxels, of where a mask on any grid is not zero, and the mask within it."""

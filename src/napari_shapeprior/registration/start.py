@@ -114,8 +114,11 @@ class Starts:
             for number in _leaders(scores, _FEW)
             if _differ(matrices[number], given, grid)
         ]
-        # The others start at their best shifts, and a sharp outline can be out of a brief fit's reach without one.
-        upright = [given, matrices[0]] if others and not _differ(matrices[0], given, grid) else [given]
+        # Even a slight shift can put a sharp outline or a fine texture out of a brief fit's reach.
+        upright = [given]
+        if not _differ(matrices[0], given, grid):
+            ours, its = (level.agreement(Mapping(one)).score for one in (given, matrices[0]))
+            upright += [matrices[0]] * bool(others or its > _CLEARLY * ours)
         peak, median = float(scores[: len(turns)].max()), float(np.median(scores[: len(turns)]))
         return [_Option(one, _CLEARLY) for one in upright] + others, peak, peak / (median + 1e-9)
 

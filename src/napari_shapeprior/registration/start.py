@@ -13,7 +13,7 @@ from ..model.layout import scale_of
 from .landmarks import fit_landmarks, misses
 from .mapping import Mapping
 from .pyramid import Agreement, Level
-from .search import best_shifts, best_spins, orientations, resizings, rotations
+from .search import TURN, best_shifts, best_spins, orientations, resizings, rotations
 
 OTHER_SCALE = 1.22  # a smaller difference in size is within reach of an affine fit, on the same levels
 _NEAR_SCALES = 0.72, 0.83, 1.2, 1.39
@@ -59,8 +59,9 @@ class Starts:
         rivals: list[_Option] = []
         # An outline that lies the wrong way round also fits better than by chance.
         unsure, level = lead < _DISTINCT and ours.best < _CONVINCING, self.levels[:2][-1]
-        if not self.rigid and ((unsure and not is_volume) or level.evidence(Mapping(fit)) < _BEYOND_CHANCE):
-            rivals += map(_Option, self._resized(given))
+        if (unsure and not is_volume) or level.evidence(Mapping(fit)) < _BEYOND_CHANCE:
+            rivals += [] if is_volume else self._between_turns(given, peak)
+            rivals += [] if self.rigid else map(_Option, self._resized(given))
         if unsure and is_volume:
             rivals += self._any_way_round(given, peak)
         if is_volume and lead < _ROUND:
@@ -136,6 +137,11 @@ class Starts:
     def _shifted(self, linear_parts: Array) -> tuple[Array, Array]:
         level = self.levels[:3][-1]  # fine enough for the smaller image at any of the scales
         return best_shifts(level.fixed, level.moving, linear_parts)
+
+    def _between_turns(self, given: Array, peak: float) -> list[_Option]:
+        """In a plane, the best rotation between those tried, if it beats `peak`. A texture fits within few degrees."""
+        scores, matrices = self._shifted(given[:3, :3] @ rotations(self._grid, TURN / 2)[1::2])
+        return [_Option(matrices[scores.argmax()])] if scores.max() > peak else []
 
     def _resized(self, given: Array) -> Array:
         """The best placements over all rotations at all scales."""

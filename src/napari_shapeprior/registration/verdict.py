@@ -9,6 +9,7 @@ from ..model.resampling import indices
 from ..model.scores import correlation
 from ..model.transform import Transform
 from ..model.volume import Volume
+from .pyramid import CHANCE
 from .solver import Solver
 
 _MOST_SAMPLES = 2**17
@@ -41,7 +42,9 @@ def find_problem(solver: Solver, fixed: Grid, folded: float, misses: Array | Non
     remedy = "check the landmarks" if solver.has_landmarks else "add landmarks"
     if solver.overlap < _LEAST_OVERLAP:
         return f"the images hardly overlap. Place them roughly by hand, or {remedy}."
-    if solver.agreement < _CERTAIN and solver.evidence < _LEAST_EVIDENCE[int(fixed.spanned.sum())]:
+    # Among sparse spots, a few that coincide stand out from every other shift.
+    agreement, least = solver.agreement, _LEAST_EVIDENCE[int(fixed.spanned.sum())]
+    if agreement < CHANCE or (agreement < _CERTAIN and solver.evidence < least):
         return f"the images have little in common. Check that they show the same thing, or {remedy}."
     if misses is not None and (voxels := np.abs(misses @ fixed.inverse[:-1, :-1].T).max(1)).max() > _MOST_MISSED:
         return (

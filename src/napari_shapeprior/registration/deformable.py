@@ -7,13 +7,14 @@ import numpy as np
 from ..kernels.fields import least_jacobian
 from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array, as_float32
-from ..kernels.moments import damped_steps
+from ..kernels.moments import SQUARES, damped_steps
 from ..kernels.sampling import warp
 from .mapping import Mapping
 from .matching import Match, Residual
 from .schedule import Stepping
 
 _STILL = 0.02  # voxels; no larger step is left when the field has settled
+_NO_DOUBT = 0.1  # less is not worth testing for
 _LEAST_VOLUME = 0.025  # the smallest Jacobian allowed
 
 
@@ -24,11 +25,16 @@ def fit_field(match: Match, mapping: Mapping, rule: Stepping, steps: int) -> Ite
     nodes = grid.resized(blocks.coarsened(blocks.finest * rule.window * 0.6).shape)
     per_node = blocks.finest / nodes.spacing
     to_nodes = as_float32(grid.spacing / nodes.spacing).reshape(3, 1, 1, 1)
+    # The mean of so many blocks keeps that share of their variance.
+    pooled = np.maximum(2 * np.pi**0.5 * rule.window / blocks.voxel, 1)[blocks.spanned].prod()
+    doubt = float(rule.doubt / pooled) if rule.doubt > _NO_DOUBT else 0.0
     u = mapping.field_on(nodes)
     velocity, residual = np.zeros_like(u), None
     for step in range(steps):
-        system, residual = match.system(Mapping(mapping.matrix, nodes, u), residual, rule.window)
+        system, residual = match.system(Mapping(mapping.matrix, nodes, u), residual, rule.window, bool(doubt))
         system = smooth(resize(system, nodes.shape), rule.window * per_node)
+        if doubt:
+            _discount_noise(system, doubt)
         change = damped_steps(system, grid.voxel, rule.damping, rule.isotropy, rule.longest)
         del system
         settled = max(change.max(), -change.min()) < _STILL
@@ -45,6 +51,12 @@ def fit_field(match: Match, mapping: Mapping, rule: Stepping, steps: int) -> Ite
         yield Mapping(mapping.matrix, nodes, u), residual
         if settled:
             return
+
+
+def _discount_noise(system: Array, doubt: float) -> None:
+    """Drop the pooled force, in place, where it is no larger than that of blocks which pull at random."""
+    force, chance = system[:3], system[SQUARES] * np.float32(doubt) + np.float32(1e-20)
+    force *= 1 - (chance / np.maximum((force * force).sum(0), chance)) ** 2
 
 
 def unfold(u: Array) -> Array:

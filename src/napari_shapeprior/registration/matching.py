@@ -55,16 +55,20 @@ class Match:
         step = homogeneous(self.block, halved / 2)
         self.blocks = Grid(-(-np.array(self.grid.shape) // self.block), self.grid.affine @ step, self.grid.unit)
 
-    def system(self, mapping: Mapping, previous: Residual | None, window: float = 1.0) -> tuple[Array, Residual]:
-        """The weighted force and curvature at each block."""
+    def system(
+        self, mapping: Mapping, previous: Residual | None, window: float = 1.0, squared: bool = False
+    ) -> tuple[Array, Residual]:
+        """The weighted force and curvature at each block, and then, if `squared`, the square of the images' force."""
         shift = None if mapping.u is None else mapping.field_on(self.grid)
         warped = warp(self.moving, mapping.index_map(self.grid, self.moving_grid), self.grid.shape, shift, fill=np.nan)
         del shift
         sums = moments(self.fixed, warped, self.block)
         del warped
         residual, weights = self._weigh(sums, previous)
-        system = sums[:SQUARES]
-        system *= weights
+        system = sums[: SQUARES + squared]
+        system[:SQUARES] *= weights
+        if squared:
+            np.einsum("a...,a...->...", system[:3], system[:3], out=system[SQUARES])
         if self.landmarks is not None:
             self._add_landmarks(system, mapping, window)
         return system, residual

@@ -23,6 +23,7 @@ class Stepping:
     relaxation: float  # the share of the field that is replaced by its smoothed self
     reach: float  # of that smoothing, in nodes
     steps: float
+    doubt: float = 1e-3  # the squared force that moves nothing, in variances of a force from noise alone
 
 
 # At the finest level, the next, and all coarser ones.
@@ -38,8 +39,8 @@ _SOFT_IN_SLICES = [
     Stepping(4.0, 0.09, 0.55, 1.1, 0.5, 0.85, 0.28, 1.0, 7),
 ]
 _STIFF = [
-    Stepping(3.8, 0.3, 0.125, 2.0, 0.85, 0.9, 0.05, 2.6, 8),
-    Stepping(2.5, 0.3, 0.125, 2.0, 0.85, 0.9, 0.12, 2.6, 12),
+    Stepping(3.8, 0.3, 0.125, 2.0, 0.85, 0.9, 0.05, 2.6, 8, 3.0),
+    Stepping(2.5, 0.3, 0.125, 2.0, 0.85, 0.9, 0.12, 2.6, 12, 3.0),
     Stepping(6.0, 0.3, 0.125, 2.0, 0.85, 0.9, 0.19, 2.6, 14),
 ]
 

@@ -21,6 +21,7 @@ from .start import OTHER_SCALE, Starts
 
 _LINEAR_LEVELS = 2  # before a deformable stage; on its own, a linear fit uses every level
 _TRIAL_STEPS = 5
+_DROWNED = 0.25  # of the agreement on the level before; a level with less is noise, which would spoil a linear fit
 _SAME_CONTRAST = 0.4  # the least information in detail, for each unit in edges
 _EARNED = 0.7  # the largest share of the stiff field's misfit that the soft one may leave
 
@@ -72,7 +73,9 @@ class Solver:
         share = 0.15 if model == "deformable" else 1
         mapping, stage = Mapping(rest), "rigid" if model == "rigid" else "affine"
         for number, level in enumerate(linear):
-            self._judge(level, mapping)
+            agreement = self._judge(level, mapping)
+            if model != "deformable" and number and agreement.best < _DROWNED * self._agreements[number - 1].best:
+                break
             limit = self._settings.linear_steps if model == "deformable" else round(self._settings.max_steps or 20)
             fits = self._fit_linear(level, mapping, rest, self._settings, limit)
             for step, (mapping, residual) in enumerate(fits, 1):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from phantoms import ellipse, error, overlap, phantom, smooth_warp, turn
+from phantoms import case, ellipse, error, overlap, phantom, smooth_warp, turn
 from scipy import ndimage
 
 import napari_shapeprior as sp
@@ -109,3 +109,14 @@ def test_air_in_view_does_not_hide_a_faint_organ():
     prior = sp.learn([ellipse((140, 140), radii) for radii in ((24, 18), (22, 19), (25, 16))])
     scans = [scan(seed=seed) for seed in range(10)]
     assert np.mean([overlap(sp.segment(image, prior, box=organ).labels.data, organ) for image, organ in scans]) > 0.97
+
+
+@pytest.mark.parametrize("with_images", [False, True])
+def test_scattered_missing_voxels_hardly_change_an_outline(with_images):
+    images, labels = zip(*map(case, range(4)), strict=True)
+    prior = sp.learn(labels[1:], images=images[1:] if with_images else None)
+    holed = np.where(np.random.default_rng(0).random(images[0].shape) < 0.6, np.nan, images[0])
+    whole, found = (
+        sp.segment(image, prior, box=None if with_images else labels[0] > 0) for image in (images[0], holed)
+    )
+    assert min(sp.dice(found.labels, whole.labels).values()) > 0.95

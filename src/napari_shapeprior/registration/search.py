@@ -16,7 +16,6 @@ from ..model.layout import scale_of
 from .features import Feature, Picture
 from .linear import spanned_axes
 
-TURN = 15.0  # degrees
 _SIDE = {2: 32, 3: 18}  # voxels along the fixed image's longest side
 _MOST_RATIO = {2: 10, 3: 4}  # of the two images' sizes, before the smaller gets fewer voxels
 _MUCH_LARGER = 2.0  # times the voxels
@@ -27,13 +26,21 @@ _GOLDEN = (1 + 5**0.5) / 2
 _ICOSAHEDRON = np.array([np.roll([0, a, b * _GOLDEN], k) for a, b, k in product((-1, 1), (-1, 1), range(3))])
 
 
-def rotations(grid: Grid, degrees: float = TURN) -> Array:
-    """Every so many `degrees` in a plane. In a volume, enough that each rotation up to 50° is within a fit's reach of one."""
+def rotations(grid: Grid) -> Array:
+    """Every 15° in a plane. In a volume, enough that each rotation up to 50° is within a fit's reach of one."""
     axes = spanned_axes(grid)
     if len(axes) == 2:
-        return turns_about(np.cross(*axes), degrees)
+        return turns_about(np.cross(*axes), 15)
     vectors = np.r_[np.zeros((1, 3)), _ICOSAHEDRON * np.radians(33) / np.hypot(1, _GOLDEN)]
     return Rotation.from_rotvec(vectors).as_matrix()
+
+
+def rotations_between(grid: Grid) -> Array:
+    """Others, for textures that fit only within a few degrees. A volume is most often turned about one of its axes."""
+    axes = spanned_axes(grid)
+    if len(axes) == 2:
+        return turns_about(np.cross(*axes), 7.5)[1::2]
+    return np.concatenate([turns_about(axis, 10)[1:] for axis in axes])
 
 
 def orientations(grid: Grid) -> Array:

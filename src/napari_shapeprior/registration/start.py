@@ -8,12 +8,13 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
-from ..model.grid import Grid, homogeneous, map_points
+from ..model.grid import Grid, map_points
 from ..model.layout import scale_of
 from .landmarks import fit_landmarks, misses
 from .mapping import Mapping
+from .parts import joining, shared
 from .pyramid import Agreement, Level
-from .search import TURN, best_shifts, best_spins, orientations, resizings, rotations
+from .search import best_shifts, best_spins, orientations, resizings, rotations, rotations_between
 
 OTHER_SCALE = 1.22  # a smaller difference in size is within reach of an affine fit, on the same levels
 _NEAR_SCALES = 0.72, 0.83, 1.2, 1.39
@@ -26,6 +27,7 @@ _TURNED = 0.75  # counts against a turn: noise alone favours one rotation of a r
 _IN_REACH = 0.5  # of the best score on the coarsest level, for a placement to be judged on the next
 _ROUND, _DISTINCT, _OBVIOUS = 1.3, 2.0, 2.5  # leads of the best rotation; a round outline fits at any
 _BEYOND_CHANCE, _CONVINCING = 3.5, 0.33  # after a trial fit: the evidence for its size, and the agreement for its turn
+_JOINED, _SURE = 0.85, 0.45  # of the overlap that two masks can have; and an agreement that overrules them
 _FEW, _MANY = 3, 6  # placements that go on to the next test
 _OUTRIGHT = 2.0  # times the score; among so many placements, chance alone finds a somewhat better one
 
@@ -60,7 +62,7 @@ class Starts:
         # An outline that lies the wrong way round also fits better than by chance.
         unsure, level = lead < _DISTINCT and ours.best < _CONVINCING, self.levels[:2][-1]
         if (unsure and not is_volume) or level.evidence(Mapping(fit)) < _BEYOND_CHANCE:
-            rivals += [] if is_volume else self._between_turns(given, peak)
+            rivals += self._between_turns(given, peak)
             rivals += [] if self.rigid else map(_Option, self._resized(given))
         if unsure and is_volume:
             rivals += self._any_way_round(given, peak)
@@ -73,16 +75,16 @@ class Starts:
         return max(merits, key=lambda pair: pair[0])[1]
 
     def within_masks(self, given: Array) -> Array:
-        """Masks of one part in each image show where it is and how large, unless the images clearly say otherwise."""
+        """Masks of one part in each image show where it is and how large, if the search does not join them.
+
+        A search among so few voxels finds chance fits, so to overrule the masks it must be sure.
+        """
         level, start = self.levels[:3][-1], self.searched(given)
-        here, there = (
-            side.grid.to_physical(np.argwhere(~np.isnan(side.values[0]))) for side in (level.fixed, level.moving)
-        )
-        there, blur = map_points(np.linalg.inv(given), there), level.fixed.grid.finest**2
-        scales = np.ones(3) if self.rigid else np.sqrt((there.var(0) + blur) / (here.var(0) + blur))
-        joined = given @ homogeneous(np.diag(scales), there.mean(0) - scales * here.mean(0))
-        ours, its = (self._tried_at_its_scale(one)[1].score for one in (joined, start))
-        return start if its > _OUTRIGHT * ours else joined
+        joined = joining(level, given, self.rigid)
+        if shared(level, start) > _JOINED * shared(level, joined):
+            return start
+        ours, its = (self._tried_at_its_scale(one)[1] for one in (joined, start))
+        return start if its.best > _SURE and its.score > _OUTRIGHT * ours.score else joined
 
     def at_landmarks(self, given: Array, landmarks: Array, search: bool) -> Array:
         """Where the pairs lead, unless the images agree clearly better in another place that the pairs allow.
@@ -139,8 +141,8 @@ class Starts:
         return best_shifts(level.fixed, level.moving, linear_parts)
 
     def _between_turns(self, given: Array, peak: float) -> list[_Option]:
-        """In a plane, the best rotation between those tried, if it beats `peak`. A texture fits within few degrees."""
-        scores, matrices = self._shifted(given[:3, :3] @ rotations(self._grid, TURN / 2)[1::2])
+        """The best of the rotations between those tried, if it beats their correlation `peak`."""
+        scores, matrices = self._shifted(given[:3, :3] @ rotations_between(self._grid))
         return [_Option(matrices[scores.argmax()])] if scores.max() > peak else []
 
     def _resized(self, given: Array) -> Array:

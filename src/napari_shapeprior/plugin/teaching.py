@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..annotation.editing import labels_for
+from ..model.errors import InputError
 from ..model.volume import Volume
 from ..segmentation.examples import Example
 from ..segmentation.prior import Prior, iter_tuned, untuned_prior
+from ..segmentation.slips import check_filled
 from .proposals import fits
 
 MOST_TAUGHT = 50  # examples; each further one would take longer to add, and gain little
@@ -37,6 +39,10 @@ class Teacher:
         earlier = [n for n, one in enumerate(prior.shapes.examples if prior else ()) if one is self._examples.get(case)]
         if not labels.data.any():
             return prior, ""
+        try:
+            check_filled(labels, name)
+        except InputError as error:
+            return prior, f"It was not added to the prior. {error}"
         if prior is None:
             prior = untuned_prior([labels], images=[image], names=[name])
         elif not fits(prior, image):

@@ -166,6 +166,13 @@ class Dictionary:
         return np.array([own, own - np.log(self.boxes)])
 
     @cached_property
+    def overlaps(self) -> Array:
+        """Each example's Dice with what most of them cover, in the frame."""
+        inside = self.shapes.reshape(len(self.shapes), -1)[:, :: sampling_step(self.frame.size, 10_000)] < 0
+        usual = inside.mean(0) >= 0.5
+        return 2 * (inside & usual).sum(1) / np.maximum(inside.sum(1) + usual.sum(), 1)
+
+    @cached_property
     def mean_shape(self) -> Array:
         """ψ₀, as (1, z, y, x)."""
         return self.mix(np.full(len(self.shapes), 1 / len(self.shapes)))

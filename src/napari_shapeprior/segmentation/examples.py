@@ -15,6 +15,7 @@ from ..model.volume import Segment, Volume, as_labels, as_volume
 from ..registration.features import Picture
 from .canvas import Canvas
 from .distance import margins
+from .slips import check_filled, told_apart, with_one_id, without_strays
 from .whereabouts import view_from
 
 MOST_EXAMPLES = 1000
@@ -81,28 +82,36 @@ def gather(
     names: Sequence[str] | None = None,
     instances: bool = False,
     channel_axis: int | None = None,
-    like: Example | None = None,
-    first_number: int = 1,
+    like: Sequence[Example] = (),
 ) -> tuple[list[Example], list[str], dict[int, Segment]]:
-    """The examples, their names, and those of their ids. They must be of one kind, and of that of `like`."""
+    """The examples, their names, and those of their ids. They must be of one kind, `like` any earlier ones."""
     labels = _listed(labels)
     images = [None] * len(labels) if images is None else _listed(images, channel_axis)
-    names = [str(first_number + number) for number in range(len(labels))] if names is None else list(names)
+    names = [str(len(like) + 1 + number) for number in range(len(labels))] if names is None else list(names)
     if not 0 < len(labels) <= MOST_EXAMPLES:
         raise InputError(f"There are {len(labels)} examples. Give from 1 to {MOST_EXAMPLES} label images.")
     for kind, given in ("images", images), ("names", names):
         if len(given) != len(labels):
             raise InputError(f"There are {len(labels)} label images but {len(given)} {kind}. Give one for each.")
 
-    examples: list[Example] = []
-    kept_names, segments = [], dict[int, Segment]()
+    unit, scans, volumes = like[0].grid.unit if like else None, [], list[Volume]()
     for name, drawn, image in zip(names, labels, images, strict=True):
-        first = like or next(iter(examples), None)
-        unit = first.grid.unit if first else None
-        scan = None if image is None else as_volume(image, f"image of example {name}", channel_axis)
+        scans.append(scan := None if image is None else as_volume(image, f"image of example {name}", channel_axis))
         volume = as_labels(drawn, f"example {name}", scan.grid if scan else None).in_unit(unit)
         if not volume.data.any():
             raise InputError(f"Example {name} is empty. Paint the structure in it, or leave it out.")
+        if not instances:
+            check_filled(volume, name)
+        unit = unit if like or volumes else volume.grid.unit
+        volumes.append(volume)
+    if instances:
+        volumes = list(map(told_apart, volumes))
+    else:
+        volumes = with_one_id(without_strays(volumes), names, set().union(*(one.ids for one in like)))
+
+    examples: list[Example] = []
+    kept_names, segments = [], dict[int, Segment]()
+    for name, volume, scan in zip(names, volumes, scans, strict=True):
         segments = {} if instances else {**volume.segments, **segments}
         parts = _instances(volume) if instances else [volume]
         try:
@@ -111,7 +120,7 @@ def gather(
         except InputError as error:
             raise InputError(f"In example {name}: {error}") from error
         kept_names += [f"{name}.{number}" for number in range(1, len(parts) + 1)] if instances else [name]
-        _check_alike(examples[-1], first or examples[0], name)
+        _check_alike(examples[-1], (like or examples)[0], name)
     if len(examples) > MOST_EXAMPLES:
         raise InputError(f"There are {len(examples)} instances and the limit is {MOST_EXAMPLES}. Leave some out.")
     return examples, kept_names, segments

@@ -16,6 +16,8 @@ from .orientation import turned_alike, turned_like
 from .shapes import Shapes
 from .tuning import tune
 
+_FAR_WORSE = {True: 0.25, False: 0.35}  # in Dice, with images and without; a bare shape may be unusual and still right
+
 
 @dataclass(frozen=True, eq=False)
 class Prior:
@@ -73,10 +75,14 @@ class Prior:
     def suspects(self) -> list[int]:
         """The numbers of examples that the others explain far worse than usual: they may be mislabelled."""
         found: set[int] = set()
-        for label, usual in self.expected_dice.items():
+        for label, structure in self.shapes.structures.items():
             scores = self._scores_of(label)
-            deviation = 1.5 * np.median(np.abs(np.array(list(scores.values())) - usual))
-            found |= {n for n, dice in scores.items() if len(scores) > 3 and dice < usual - max(4 * deviation, 0.25)}
+            if not self.has_images:
+                scores = dict(zip(structure.examples.tolist(), structure.dictionary.overlaps, strict=True))
+            if len(scores) > 3:
+                usual = np.median(values := np.array(list(scores.values())))
+                least = usual - max(6 * np.median(np.abs(values - usual)), _FAR_WORSE[self.has_images])
+                found |= {number for number, dice in scores.items() if dice < least}
         return sorted(found)
 
     @property
@@ -87,7 +93,7 @@ class Prior:
 
     def with_examples(self, labels: Sequence[Any], **options: "Unpack[LearnOptions]") -> Self:
         """A prior with more examples, given as for `learn`. It is quick because the tuning is kept."""
-        examples, names, segments = gather(labels, like=self.shapes.examples[0], first_number=len(self) + 1, **options)
+        examples, names, segments = gather(labels, like=self.shapes.examples, **options)
         if len(self) + len(names) > MOST_EXAMPLES:
             raise InputError(f"A prior holds at most {MOST_EXAMPLES} examples. Remove some first.")
         if self.atlas is not None:

@@ -21,8 +21,18 @@ _MANY_PIECES = 4  # of one id, that are objects rather than the parts of one
 _WHITES = {1, 255, 65535}  # what programs save a binary mask as
 
 
+def _others(array: Array, axis: int) -> tuple[int, ...]:
+    return tuple(other for other in range(array.ndim) if other != axis)
+
+
 def _profile(mask: Array, axis: int) -> Array:
-    return np.count_nonzero(mask, tuple(other for other in range(mask.ndim) if other != axis))
+    return np.count_nonzero(mask, _others(mask, axis))
+
+
+def _has_gaps(labels: Array) -> bool:
+    """Whether any slice within its bounding box is empty. Most examples have none, and this is quick to tell."""
+    part = labels[bounding_region(labels)]
+    return not all(part.any(_others(part, axis)).all() for axis in range(part.ndim))
 
 
 def _body(counts: Array, share: float) -> Array:
@@ -35,9 +45,9 @@ def _body(counts: Array, share: float) -> Array:
 
 def _trimmed(volume: Volume, share: float) -> Volume:
     """Without what lies beyond the box around the bodies of all ids. An island among other structures is real."""
-    regions, ends = label_regions(volume.data), []
-    if len(regions) > _MOST_IDS:
+    if not _has_gaps(volume.data) or len(regions := label_regions(volume.data)) > _MOST_IDS:
         return volume
+    ends = []
     for label, region in regions.items():
         mask = volume.data[region] == label
         ends.append([side.start + _body(_profile(mask, axis), share) for axis, side in enumerate(region)])
@@ -79,7 +89,7 @@ def told_apart(volume: Volume) -> Volume:
 
 def check_filled(volume: Volume, name: str) -> None:
     """Refuse a volume that is drawn on lone slices, since those would be learned as a stack of plates."""
-    if volume.grid.spanned.sum() < 3:
+    if volume.grid.spanned.sum() < 3 or not _has_gaps(volume.data):
         return
     mask = volume.data[bounding_region(volume.data)]
     for axis in range(3):
@@ -94,21 +104,22 @@ def check_filled(volume: Volume, name: str) -> None:
 
 def with_one_id(volumes: Sequence[Volume], names: Sequence[str], known: set[int]) -> list[Volume]:
     """Binary masks get the `known` id, or their commonest, whether they were saved with 1 or with 255."""
-    ids = [set(label_regions(volume.data)) for volume in volumes]
-    every = known.union(*ids)
-    if len(every) == 1 or any(len(own) > 1 for own in (known, *ids)):
+    ids = [int(volume.data.max() or volume.data.min()) for volume in volumes]
+    if len(every := known.union(ids)) == 1 or len(known) > 1:
+        return list(volumes)
+    if any(len(label_regions(volume.data)) > 1 for volume in volumes):
         return list(volumes)
     if every <= _WHITES:
-        label = min(known) if known else mode(map(min, ids))
+        label = min(known) if known else mode(ids)
         white = np.min_scalar_type(label).type(label)
         return [
-            one if label in own else Volume((one.data != 0) * white, one.grid)
+            one if label == own else Volume((one.data != 0) * white, one.grid)
             for one, own in zip(volumes, ids, strict=True)
         ]
     if not known:  # one that is added may be the first of a case that is still being drawn
         other = next(number for number, own in enumerate(ids) if own != ids[0])
         raise InputError(
-            f"Example {names[0]} has only the id {min(ids[0])}, and example {names[other]} only {min(ids[other])}. "
+            f"Example {names[0]} has only the id {ids[0]}, and example {names[other]} only {ids[other]}. "
             "If they show the same structure, give it one id or use instances=True. Otherwise learn a prior for each."
         )
     return list(volumes)

@@ -14,6 +14,7 @@ from cohorts import COMMAND, GRID, case, shell, write_cases
 from distributed import Client
 
 import napari_shapeprior as sp
+from napari_shapeprior.cli.console import Console
 from napari_shapeprior.study import store
 from napari_shapeprior.study.report import write_report
 
@@ -147,6 +148,21 @@ def test_a_killed_batch_resumes(tmp_path, batch, prior_file, how):
     assert process.returncode != 0
     finished = len([sp.read(path) for path in tmp_path.glob("out/*.nii.gz")])
     assert len(batch()) == 20 - finished
+
+
+def test_an_interrupt_within_a_finaliser_is_not_lost():
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def command():
+        with Console():
+            Interrupted()
+            for _ in range(500):
+                time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        command()
 
 
 def test_two_batches_can_share_a_folder(tmp_path, batch, prior_file):

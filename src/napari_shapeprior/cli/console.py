@@ -1,6 +1,9 @@
 """How a command speaks: results on standard output, and progress and errors on standard error."""
 
 import json
+import signal
+import sys
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -25,9 +28,18 @@ class Console:
         self._as_json, self.overwrite = as_json, overwrite
 
     def __enter__(self) -> Self:
+        self._report, sys.unraisablehook = sys.unraisablehook, self._interrupt_again
         return self
 
+    def _interrupt_again(self, ignored: "sys.UnraisableHookArgs") -> None:
+        """Python drops a Ctrl-C that lands in a finaliser, so it is sent again once that has ended."""
+        if ignored.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            self._report(ignored)
+
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        sys.unraisablehook = self._report
         if isinstance(error, Exception) and not isinstance(error, typer.Exit | BrokenPipeError):
             self.warn(f"Error: {(message := plain_message(error))}")
             self.finish("", {"error": message}, ok=False)

@@ -13,13 +13,14 @@ from ..model.grid import bounding_region
 from ..model.layout import carried
 from ..segmentation.canvas import Canvas
 from ..segmentation.dictionary import Dictionary, variety
+from ..segmentation.laying import even_turns
 from ..segmentation.placement import TYPICAL_VARIETY, Placement
 from ..segmentation.pose_search import Judge, denoised
 from ..segmentation.result import Outline
 from .guesses import around_scribble, view_around
 from .merit import judged
 from .patches import Scene
-from .turning import even_turns, on_mask
+from .turning import on_mask
 
 _SPOTS = 14  # places within the shape where a click may have landed
 _FINALISTS = 4

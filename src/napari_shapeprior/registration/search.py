@@ -31,8 +31,12 @@ def rotations(grid: Grid) -> Array:
     axes = spanned_axes(grid)
     if len(axes) == 2:
         return turns_about(np.cross(*axes), 15)
-    vectors = np.r_[np.zeros((1, 3)), _ICOSAHEDRON * np.radians(33) / np.hypot(1, _GOLDEN)]
-    return Rotation.from_rotvec(vectors).as_matrix()
+    return np.r_[np.eye(3)[None], tilts(33)]
+
+
+def tilts(degrees: float) -> Array:
+    """Twelve rotations by one angle, about evenly spread axes."""
+    return Rotation.from_rotvec(_ICOSAHEDRON * np.radians(degrees) / np.hypot(1, _GOLDEN)).as_matrix()
 
 
 def rotations_between(grid: Grid) -> Array:

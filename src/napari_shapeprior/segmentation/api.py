@@ -19,10 +19,11 @@ from .marks import marked_voxels
 from .outline import Factors
 from .placement import Placement, in_box, on_start
 from .prior import Prior
-from .reboxing import reboxed
+from .reboxing import or_turned, reboxed
 from .result import Segmentation, SegmentationStep
 from .runs import Run
 from .seeding import around_seeds, or_grown, or_through
+from .turns import Turns
 from .weights import SPARSITY
 
 
@@ -140,16 +141,18 @@ def _placement(canvas: Canvas, prior: Prior, box: Any, start: Any, include: Any)
     whole, clicks = prior.shapes.whole, marked_voxels(include, "include", canvas.home)
     if box is not None and start is not None:
         raise InputError("Both a box and a starting mask were given. Choose one.")
+    turns = Turns.of(prior.shapes, canvas.grid)
     if box is not None:
         region = canvas.marked(box, "box")[1]
-        # Example images tell a loose box better than edges alone do.
-        boxed = reboxed(canvas, whole, in_box(whole, region, canvas.grid), shrinking=prior.atlas is None)
-        return or_through(canvas, whole, boxed, canvas.grid.cropped(region))
+        # Example images tell a turn, or a loose box, better than edges alone do.
+        boxed = reboxed(canvas, whole, in_box(whole, region, canvas.grid), None if prior.has_images else turns)
+        return or_through(canvas, whole, boxed, canvas.grid.cropped(region), turns)
     if start is not None:
         mask, region = canvas.marked(start, "starting mask")
         drawn = canvas.grid.cropped(region)
-        painted = or_grown(canvas, whole, on_start(whole, mask, drawn, canvas.grid.spanned))
-        return or_through(canvas, whole, painted, drawn)
+        painted = or_turned(canvas, whole, on_start(whole, mask, drawn, canvas.grid.spanned), turns)
+        painted = or_grown(canvas, whole, painted, turns)
+        return or_through(canvas, whole, painted, drawn, turns)
     if clicks:
-        return around_seeds(canvas, whole, canvas.points(np.concatenate(list(clicks.values()))))
+        return around_seeds(canvas, whole, canvas.points(np.concatenate(list(clicks.values()))), turns)
     return None

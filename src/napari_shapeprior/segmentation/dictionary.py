@@ -16,7 +16,7 @@ from ..kernels.sampling import sample_posed, sampling_step, warp
 from ..model.grid import Grid, bounding_region, homogeneous, map_points
 from ..model.layout import scale_of
 from .distance import margins, signed_distance
-from .pose import Band, fit_pose, misfits, sample_band
+from .pose import Band, fit_pose, misfits, sample_band, unevenness
 from .weights import SPARSITY, sparse_weights
 
 _FRAME_VOXELS = {2: 200**2, 3: 56**3}
@@ -25,6 +25,7 @@ _TIE = 0.05  # of each example's pose to its bounding box
 _TYPICAL_SPREAD = 0.04  # of the structure's size
 _OUTLINE_POINTS = 1200
 _MOST_LEFT_OUT = 12
+_FEW, _THINNED = 6, 5  # examples, and the step through their points
 _LEEWAY_BLUR, _LEEWAY_RANGE = 0.3, (0.4, 2.5)  # in thicknesses; and as factors
 
 
@@ -159,6 +160,11 @@ class Dictionary:
         return np.array([scale_of(pose, self.frame) for pose in self.poses])
 
     @cached_property
+    def stretch(self) -> float:
+        """How unevenly a typical example's pose enlarges it."""
+        return float(np.sqrt(np.mean(unevenness(self.poses, self.frame) ** 2)))
+
+    @cached_property
     def contents(self) -> Array:
         """The logarithms (2, m) of each example's volume, and of the share of its bounding box that it fills."""
         frame, ndim = self.frame, self.frame.spanned.sum()
@@ -206,6 +212,14 @@ class Dictionary:
         return mixed - np.partition(some, rank)[rank]
 
     def extent(self, direction: Array) -> tuple[Array, Array]:
-        """Where a typical example begins and ends along the axes in the columns of `direction`."""
-        along = np.linalg.inv(direction) @ self.outlines[:_MOST_LEFT_OUT].swapaxes(1, 2)
-        return along.min(2).mean(0), along.max(2).mean(0)
+        """Where a typical example begins and ends along the axes in the columns of `direction`, or of a stack."""
+        points = self._measured[direction.ndim > 2]
+        along = np.linalg.inv(direction).reshape(-1, 3) @ points.reshape(3, -1)
+        along = along.reshape(*direction.shape[:-1], *points.shape[1:])
+        return along.min(-1).mean(-1), along.max(-1).mean(-1)
+
+    @cached_property
+    def _measured(self) -> list[Array]:
+        """Points (3, m, n) of the outlines; and fewer, for many directions at once."""
+        some = self.outlines[:_MOST_LEFT_OUT], self.outlines[:_FEW, ::_THINNED]
+        return [np.ascontiguousarray(points.transpose(2, 0, 1)) for points in some]

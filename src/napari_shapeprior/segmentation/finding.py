@@ -11,7 +11,7 @@ from .atlas import Atlas
 from .canvas import OVERVIEW_VOXELS, Canvas
 from .cues import Cue
 from .dictionary import Dictionary
-from .placement import Placement, bounds, surroundings, turned_in_box
+from .placement import Placement, bounds, pose_filling, surroundings
 from .pose import halfway
 from .seeding import room_around
 from .shapes import Shapes
@@ -132,6 +132,6 @@ def find(
 def best_turn(template: Template, image: Picture, whole: Dictionary, box: Grid) -> tuple[Array, Array]:
     """The rotation with which the template, filling `box`, matches the image best; and that pose."""
     turns = turns_of(image.grid)
-    poses = [turned_in_box(whole, box, turn) for turn in turns]
+    poses = [pose_filling(whole, box, turn) for turn in turns]
     best = template.responses(image, poses).argmax()
     return turns[best], poses[best]

@@ -12,6 +12,7 @@ from .dictionary import Dictionary, variety
 from .distance import margins
 
 TYPICAL_VARIETY = 0.2, 0.1  # of a structure's volume, and of the share of its box that it fills
+UPRIGHT = np.eye(3)
 _BOX_ERROR = 0.06  # of each side
 _OTHER_SIZE = 3.0  # deviations
 _LOOSENESS = 1.05  # people draw a box a little larger than what is in it
@@ -34,20 +35,24 @@ class Placement:
     tie: float = 0.01  # a free pose follows leaks
 
 
-def _pose_filling(dictionary: Dictionary, box: Grid, bounded: Array) -> Array:
-    """The pose at which a typical example fills `box`. Along an axis that is not `bounded` it keeps its proportions."""
-    low, high = dictionary.extent(box.direction)
+def pose_filling(dictionary: Dictionary, box: Grid, turn: Array = UPRIGHT) -> Array:
+    """The pose at which a typical example fills `box`, once it has been given a `turn`, or each of a stack of them.
+
+    Along an axis on which the box is one voxel thick it keeps its proportions.
+    """
+    axes = turn.swapaxes(-1, -2) @ box.direction
+    low, high = dictionary.extent(axes)
     stretch = np.maximum(high - low, dictionary.frame.finest) / (box.spacing * box.shape)
-    typical = np.exp(np.log(stretch[bounded]).mean()) if bounded.any() else 1.0
-    stretch = np.where(bounded, stretch, np.where(dictionary.frame.spanned, typical, 1))
-    linear = box.direction * stretch @ np.linalg.inv(box.direction)
-    return homogeneous(linear, box.direction @ (low + high) / 2 - linear @ box.centre)
+    typical = np.exp(np.log(stretch[..., box.spanned]).sum(-1, keepdims=True) / max(box.spanned.sum(), 1))
+    stretch = np.where(box.spanned, stretch, np.where(dictionary.frame.spanned, typical, 1))
+    pose = np.tile(np.eye(4), (*turn.shape[:-2], 1, 1))
+    pose[..., :3, :3] = linear = axes * stretch[..., None, :] @ np.linalg.inv(box.direction)
+    pose[..., :3, 3] = np.einsum("...ij,...j", axes, (low + high) / 2) - linear @ box.centre
+    return pose
 
 
-def turned_in_box(dictionary: Dictionary, box: Grid, turn: Array) -> Array:
-    """The pose at which a typical example fills `box` once it has been given a `turn`."""
-    back = homogeneous(turn.T)
-    return _pose_filling(dictionary, replace(box, affine=back @ box.affine), box.spanned) @ back
+def turned_back(grid: Grid, turn: Array) -> Grid:
+    return replace(grid, affine=homogeneous(turn.T) @ grid.affine)
 
 
 def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
@@ -55,19 +60,23 @@ def in_box(dictionary: Dictionary, region: Region, grid: Grid) -> Placement:
     drawn = grid.cropped(region)
     box = Grid(drawn.shape, homogeneous([1 / _LOOSENESS] * 3, drawn.centre * (1 - 1 / _LOOSENESS)) @ drawn.affine)
     if (box.spanned != grid.spanned).any():
-        return Placement(_pose_filling(dictionary, box, box.spanned))
+        return Placement(pose_filling(dictionary, box))
     return filling(dictionary, box)
 
 
-def filling(dictionary: Dictionary, box: Grid) -> Placement:
-    return Placement(_pose_filling(dictionary, box, box.spanned), box, content=_expected_content(dictionary, box))
+def filling(dictionary: Dictionary, box: Grid, turn: Array = UPRIGHT) -> Placement:
+    content = _expected_content(dictionary, turned_back(box, turn))
+    return Placement(pose_filling(dictionary, box, turn), box, content=content)
 
 
 def _two_contents(dictionary: Dictionary, box: Grid) -> tuple[Array, Array]:
     """The means and the variances of the volume's logarithm: by the examples' own volumes, and by the box."""
     logs = dictionary.contents
     means, variances = logs.mean(1), variety(logs, TYPICAL_VARIETY)
-    means[1] += np.log(box.size * box.voxel_content)
+    # A box that lies askew to the examples' own holds more, or less, besides the shape.
+    low, high = dictionary.extent(np.array([UPRIGHT, box.direction]))
+    upright, askew = np.maximum(high - low, dictionary.frame.finest).prod(1)
+    means[1] += np.log(box.size * box.voxel_content * upright / askew)
     variances[1] += box.spanned.sum() * _BOX_ERROR**2
     return means, variances
 
@@ -86,11 +95,11 @@ def _expected_content(dictionary: Dictionary, box: Grid) -> tuple[float, float]:
     return float(boxed + share * (own - boxed)), float(np.sqrt(variances[1] * (1 - share)))
 
 
-def on_start(dictionary: Dictionary, mask: Array, grid: Grid, spanned: Array) -> Placement:
+def on_start(dictionary: Dictionary, mask: Array, grid: Grid, spanned: Array, turn: Array = UPRIGHT) -> Placement:
     """`mask` fills its `grid`, which is cut from an image whose axes are `spanned`."""
     # A mask painted on one slice places the shape, but is no start for the contour.
     whole = (grid.spanned == spanned).all()
-    return Placement(_pose_filling(dictionary, grid, grid.spanned), None, (mask, grid) if whole else None)
+    return Placement(pose_filling(dictionary, grid, turn), None, (mask, grid) if whole else None)
 
 
 def bounds(dictionary: Dictionary, placement: Placement, grid: Grid) -> Grid:

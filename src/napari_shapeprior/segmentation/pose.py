@@ -52,6 +52,12 @@ def halfway(pose: Array, other: Array) -> Array:
     return np.linalg.inv((np.linalg.inv(pose) + np.linalg.inv(other)) / 2)
 
 
+def unevenness(poses: Array, grid: Grid) -> Array:
+    """The logarithm of the most that each of the `poses` enlarges a length within `grid`, over the least."""
+    factors = np.linalg.svd(poses[:, :3, :3] @ grid.direction[:, grid.spanned], compute_uv=False)
+    return np.log(factors[:, 0] / factors[:, -1])
+
+
 def misfits(band: Band, shapes: Array, frame: Grid, pose: Array, grid: Grid) -> Array:
     """``φ − ψₗ`` at the band, in the image's lengths, for each of `shapes` (m, z, y, x)."""
     index = map_points(frame.inverse @ pose, band.points)

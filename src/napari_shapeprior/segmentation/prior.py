@@ -12,7 +12,7 @@ from ..model.options import check_range
 from ..model.volume import Segment
 from .atlas import Atlas
 from .examples import MOST_EXAMPLES, Example, gather
-from .orientation import turned_alike, turned_like
+from .orientation import masks_turned_like, turned_alike, turned_like
 from .shapes import Shapes
 from .tuning import tune
 
@@ -98,6 +98,8 @@ class Prior:
             raise InputError(f"A prior holds at most {MOST_EXAMPLES} examples. Remove some first.")
         if self.atlas is not None:
             examples = turned_like(examples, set(self.ids), self.shapes.whole, self.atlas.template)
+        else:
+            examples = masks_turned_like(examples, self.shapes)
         grown = replace(self, names=(*self.names, *names), scores=self.scores + ({},) * len(names))
         return replace(grown, segments={**segments, **self.segments})._rebuilt([*self.shapes.examples, *examples])
 
@@ -170,9 +172,9 @@ def untuned_prior(labels: Sequence[Any], **options: Unpack[LearnOptions]) -> Pri
     examples, names, segments = gather(labels, **options)
     shapes = Shapes.learn(examples)
     prior = Prior(shapes, Atlas.of(shapes), tuple(names), ({},) * len(names), segments)
-    if prior.atlas is None or len(prior) == 1:
+    if len(prior) == 1:
         return prior
-    turned = turned_alike(examples, prior.atlas.template)
+    turned = turned_alike(examples, prior.atlas.template) if prior.atlas else masks_turned_like(examples, shapes)
     return prior if turned == examples else replace(prior, atlas=None)._rebuilt(turned)
 
 

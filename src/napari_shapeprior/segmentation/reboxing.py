@@ -1,16 +1,23 @@
-"""Telling from the image when a structure does not fill its box: the box is loose, or the image's edge cuts it."""
+"""Telling from the image how a structure lies in its box: it may be turned, smaller, or cut by the image's edge."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..kernels.jit import Array
+from ..model.errors import BlankError
 from ..model.grid import Grid, homogeneous, map_points
 from ..model.layout import scale_of
 from .canvas import Canvas
 from .cues import Seeds
 from .dictionary import Dictionary
-from .placement import Placement, box_oddness, filling, surroundings
+from .placement import UPRIGHT, Placement, box_oddness, filling, pose_filling, surroundings, turned_back
+from .pose import unevenness
 from .pose_search import deviations_of
 from .rim import THICKNESS, Rim, best_aligned
+from .turns import Turns
 
 _SHRINKS = 0.86, 0.73, 0.62
 _LOOSE = 0.92  # a structure that is smaller, beside its box, does not fill it
@@ -19,19 +26,12 @@ _CUT = 1.12  # times the length that is in view
 _CUT_TIE = 1.0  # part of an outline holds a pose poorly, and would let the rest swing into view
 _SHRINKING, _CONTINUING = 0.08, 0.035  # the costs of another box than the drawn one, in alignment
 _SIZE_WEIGHT, _OTHER_SCALE = 0.015, 0.01  # of the log likelihood of a size; and its floor, for images at another scale
+_TYPICAL_STRETCH, _MOST_ODDNESS = 0.1, 12.0  # of the proportions; and the squared deviations that count
+_SHRUNK_TURNS = 3
 _POINTS = 250
 
 
-def _best_near(rim: Rim, dictionary: Dictionary, box: Grid, slack: Array) -> tuple[float, Grid]:
-    """The best alignment, and the box that it fills. `slack` widens the search along each of the box's axes."""
-    anchor, slack = filling(dictionary, box).anchor, np.abs(box.direction) @ slack
-    deviations = deviations_of(dictionary) * (1 + slack[:, None] * np.c_[1.5 * np.eye(3), np.full(3, 3)])
-    motion, score = best_aligned(rim.near(anchor), deviations)
-    moved, middle = box.inverse @ np.linalg.solve(anchor, motion @ anchor) @ box.affine, box.to_index(box.centre)
-    return score, _stretched(box, moved.diagonal()[:3], map_points(moved, middle) - middle)
-
-
-def _stretched(box: Grid, factors: Array, shift: Array | float = 0.0) -> Grid:
+def _stretched(box: Grid, factors: Array | float, shift: Array | float = 0.0) -> Grid:
     """About its centre, which then moves by `shift` voxels."""
     middle = (np.array(box.shape) - 1) / 2
     factors = np.where(box.spanned, factors, 1)
@@ -58,31 +58,98 @@ def _cut(dictionary: Dictionary, whole: Grid) -> Placement:
     return Placement(anchor, cue=Seeds.among(map_points(np.linalg.inv(anchor), deepest)), tie=_CUT_TIE)
 
 
-def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement, shrinking: bool) -> Placement:
-    """The `drawn` placement, unless the image's edges clearly speak for a cut structure, or for `shrinking` the box."""
-    if (box := drawn.box) is None:
-        return drawn
+@dataclass(frozen=True, eq=False)
+class _Boxing:
+    """Ways to fill or not to fill a drawn `box`, each with its merit."""
 
-    def plausibility(one: Grid) -> float:
-        return float(_SIZE_WEIGHT * np.log(np.exp(-box_oddness(dictionary, one) / 2) + _OTHER_SCALE))
+    canvas: Canvas
+    dictionary: Dictionary
+    box: Grid
 
-    # Something within the structure may have edges as clear, so only sizes more like the examples' are tried.
-    rivals = [(_stretched(box, np.full(3, shrink)), np.full(3, 1 - shrink)) for shrink in _SHRINKS if shrinking]
-    rivals = [one for one in rivals if box_oddness(dictionary, one[0]) < box_oddness(dictionary, box) + 1]
-    if whole := _uncut(dictionary, box, canvas.grid):
-        rivals.append((whole, 1 - box.spacing / whole.spacing))
-    if not rivals:
+    @cached_property
+    def _rim(self) -> Rim:
+        drawn = filling(self.dictionary, self.box)
+        around = surroundings(self.canvas, self.dictionary, drawn, 0.2)
+        spacing = self.dictionary.thickness / scale_of(drawn.anchor, around) / THICKNESS
+        return Rim(self.canvas.picture(around, around.coarsened(spacing)), self.dictionary, _POINTS)
+
+    @cached_property
+    def _whole(self) -> Grid | None:
+        return _uncut(self.dictionary, self.box, self.canvas.grid)
+
+    def _plausibility(self, box: Grid) -> float:
+        return float(_SIZE_WEIGHT * np.log(np.exp(-box_oddness(self.dictionary, box) / 2) + _OTHER_SCALE))
+
+    def _best_near(self, box: Grid, turn: Array, slack: Array) -> tuple[float, Grid]:
+        """The best alignment, and the box that it fills. `slack` widens the search along each of the box's axes."""
+        anchor, slack = pose_filling(self.dictionary, box, turn), np.abs(turn.T @ box.direction) @ slack
+        deviations = deviations_of(self.dictionary) * (1 + slack[:, None] * np.c_[1.5 * np.eye(3), np.full(3, 3)])
+        motion, score = best_aligned(self._rim.near(anchor), deviations)
+        moved, middle = box.inverse @ np.linalg.solve(anchor, motion @ anchor) @ box.affine, box.to_index(box.centre)
+        return score, _stretched(box, moved.diagonal()[:3], map_points(moved, middle) - middle)
+
+    def filled(self, turn: Array = UPRIGHT, shrink: float | None = None) -> tuple[float, Placement]:
+        """With a `shrink` of up to 1, the search starts from so much of the box, and may end on a smaller one."""
+        box, share = self.box, np.full(3, shrink or 1.0)
+        score, found = self._best_near(_stretched(box, share), turn, 1 - share)
+        if shrink and found.voxel_content < _LOOSE ** box.spanned.sum() * box.voxel_content:
+            score, box = score - _SHRINKING, found
+        return score + self._plausibility(turned_back(box, turn)), filling(self.dictionary, box, turn)
+
+    @cached_property
+    def shrinks(self) -> list[float]:
+        """Something within the structure may have edges as clear, so only sizes more like the examples' are tried."""
+        oddest = box_oddness(self.dictionary, self.box) + 1
+        return [one for one in _SHRINKS if box_oddness(self.dictionary, _stretched(self.box, one)) < oddest]
+
+    def turned(self, turns: Turns, shrinks: Sequence[float] = ()) -> Iterator[tuple[float, Placement]]:
+        """In the box as it is, and at the `shrinks`. A turn costs more if the shape must be distorted to fill it."""
+        poses = pose_filling(self.dictionary, self.box, turns.matrices)
+        oddness = unevenness(poses, self.box) ** 2 / (self.dictionary.stretch**2 + _TYPICAL_STRETCH**2)
+        distortion = _SIZE_WEIGHT * np.minimum(oddness, _MOST_ODDNESS)
+        # The image's edge also explains why the upright shape does not suit the box.
+        distortion[1:] -= 0 if self._whole else distortion[0]
+        turns, leading = replace(turns, costs=np.r_[0, (turns.costs + distortion)[1:]]), -np.inf
+        for shrink in None, *shrinks:
+            rough = self._rim.at(poses @ self.box.affine @ _stretched(self.box, shrink or 1).inverse)
+            rough[0] = max(rough[0], leading)
+            leading = (rough - turns.costs).max()
+            for number in turns.promising(rough)[: _SHRUNK_TURNS if shrink else None]:
+                merit, placement = self.filled(turns.matrices[number], shrink)
+                yield merit - turns.costs[number], placement
+
+    def continued(self) -> Iterator[tuple[float, Placement]]:
+        if whole := self._whole:
+            score, found = self._best_near(whole, UPRIGHT, 1 - self.box.spacing / whole.spacing)
+            yield score + self._plausibility(found) - _CONTINUING, _cut(self.dictionary, found)
+
+
+def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement, turns: Turns | None) -> Placement:
+    """The `drawn` placement, unless the image's edges clearly speak for a cut structure.
+
+    With `turns`, they may also speak for one of those, or for a smaller box.
+    """
+    if drawn.box is None:
         return drawn
-    around = surroundings(canvas, dictionary, drawn, 0.2)
-    spacing = dictionary.thickness / scale_of(drawn.anchor, around) / THICKNESS
-    rim = Rim(canvas.picture(around, around.coarsened(spacing)), dictionary, _POINTS)
-    merits = []
-    for start, slack in (box, np.zeros(3)), *rivals:
-        score, found = _best_near(rim, dictionary, start, slack)
-        if start is whole:
-            merits.append((score + plausibility(found) - _CONTINUING, _cut(dictionary, found)))
-        elif shrinking and found.voxel_content < _LOOSE ** box.spanned.sum() * box.voxel_content:
-            merits.append((score + plausibility(found) - _SHRINKING, filling(dictionary, found)))
-        else:
-            merits.append((score + plausibility(box), drawn))
+    boxing = _Boxing(canvas, dictionary, drawn.box)
+    rivals = list(boxing.continued())
+    if turns is not None:
+        rivals += [boxing.filled(shrink=shrink) for shrink in boxing.shrinks]
+        rivals += boxing.turned(turns, boxing.shrinks[:2])
+    return _best(boxing.filled(shrink=None if turns is None else 1), *rivals) if rivals else drawn
+
+
+def or_turned(canvas: Canvas, dictionary: Dictionary, painted: Placement, turns: Turns) -> Placement:
+    """A starting mask may be a mere blob, so it is the image that says which way the structure lies in its box."""
+    if painted.start is None:
+        return painted
+    boxing = _Boxing(canvas, dictionary, painted.start[1])
+    try:
+        rivals = list(boxing.turned(turns))
+    except BlankError:
+        return painted
+    return replace(painted, anchor=_best(boxing.filled(), *rivals).anchor) if rivals else painted
+
+
+def _best(*merits: tuple[float, Placement]) -> Placement:
     return max(merits, key=lambda pair: pair[0])[1]

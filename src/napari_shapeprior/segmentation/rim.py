@@ -33,14 +33,21 @@ class Rim:
         self._grid, self._points, self._normals = image.grid, band.surface[some], band.normals[some]
         self._directions = edge_directions(denoised(image), image.grid.voxel, _WINDOW, _QUIET)
 
-    def near(self, anchor: Array) -> Scores:
-        """Up to 1, for motions from the pose `anchor`. They must hardly turn it."""
+    def _weights(self, poses: Array) -> Array:
+        """What each channel of the edges' directions counts for at each point, as (channels, poses, points)."""
         grid = self._grid
-        normals = (self._normals @ anchor[:3, :3] @ grid.direction)[:, grid.spanned]
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
-        rows, columns = np.triu_indices(grid.spanned.sum())
-        weights = as_float32((normals[:, rows] * normals[:, columns]).T / len(normals))
-        to_index = np.linalg.inv(anchor @ grid.affine)
+        normals = as_float32((poses[:, :3, :3] @ grid.direction[:, grid.spanned]).transpose(2, 0, 1) @ self._normals.T)
+        rows, columns = np.triu_indices(len(normals))
+        return normals[rows] * normals[columns] / (len(self._normals) * (normals * normals).sum(0) + np.float32(1e-30))
+
+    def at(self, poses: Array) -> Array:
+        """Up to 1, for any poses (n, 4, 4)."""
+        seen = sample_posed(self._directions, np.linalg.inv(poses @ self._grid.affine), self._points, fill=0)
+        return np.einsum("fdn,fdn->d", seen, self._weights(poses))
+
+    def near(self, anchor: Array) -> Scores:
+        """The same but quicker, for motions from the pose `anchor`. They must hardly turn it."""
+        weights, to_index = self._weights(anchor[None])[:, 0], np.linalg.inv(anchor @ self._grid.affine)
 
         def scores(motions: Array) -> Array:
             seen = sample_posed(self._directions, to_index @ motions, self._points, fill=0)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import polar
 
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
@@ -72,8 +73,8 @@ class SecondLook:
     def _starts(self, old: Contour) -> Iterator[tuple[Placement, float]]:
         """Each with its cost."""
         if (inside := old.phi < 0).sum() >= _LEAST_VOXELS:
-            region = bounding_region(inside)
-            yield on_start(self.dictionary, inside[region], old.grid.cropped(region), self.canvas.grid.spanned), 0
+            region, turn = bounding_region(inside), polar(self.pose[:3, :3])[0].T
+            yield on_start(self.dictionary, inside[region], old.grid.cropped(region), self.canvas.grid.spanned, turn), 0
         yield Placement(self.pose), _AFRESH
 
     def _trespasses(self, contour: Contour) -> bool:

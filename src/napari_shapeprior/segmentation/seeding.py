@@ -1,5 +1,7 @@
 """Where the examples' shape lies around a cue: a click, a scribble, a dab or a rectangle on one slice."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..kernels.jit import Array
@@ -12,9 +14,10 @@ from .canvas import OVERVIEW_VOXELS, Canvas
 from .cues import Cue, Section, Seeds
 from .dictionary import Dictionary, variety
 from .distance import mask_distance
-from .placement import TYPICAL_VARIETY, Placement, surroundings
+from .placement import TYPICAL_VARIETY, UPRIGHT, Placement, surroundings
 from .pose_search import deviations_of
 from .rim import THICKNESS, Rim, Scores, best_aligned
+from .turns import Turns
 
 _TYPICAL_VARIETY, _DEVIATIONS, _SIZE_STEP = 0.1, 2.2, 0.14  # of the size's logarithm
 _MOST_SIZES, _ROOM = 15, 1.3
@@ -23,14 +26,17 @@ _SPOT_DEPTH = 0.2  # of the greatest; nobody clicks on the rim
 _DAB_VOXELS = 60_000
 _UNSEEN, _GROWN = 0.3, 1.25  # the most separation of a dab, and the least factor by which it grows
 _POINTS = 150
+_TURNS, _TURNED_SIZES = 3, 2  # the turns that are refined, and at how many sizes
+_SIFTED_SPOTS = 100
+_TURN_COST = 1.5  # times that in a box, which leaves less to chance
 _SLACK = 1.5  # times the deviations of a close box
 
 
-def around_seeds(canvas: Canvas, dictionary: Dictionary, points: Array) -> Placement:
-    return _best_around(canvas, dictionary, Seeds.among(points), _sizes(dictionary))[1]
+def around_seeds(canvas: Canvas, dictionary: Dictionary, points: Array, turns: Turns) -> Placement:
+    return _Search(canvas, dictionary, Seeds.among(points), _sizes(dictionary)).best(turns)[1]
 
 
-def or_through(canvas: Canvas, dictionary: Dictionary, filling: Placement, drawn: Grid) -> Placement:
+def or_through(canvas: Canvas, dictionary: Dictionary, filling: Placement, drawn: Grid, turns: Turns) -> Placement:
     """What is `drawn` on one slice of a volume may be any section of the structure.
 
     The size of the shape `filling` it is tried besides the examples', for the image may have another scale.
@@ -39,10 +45,10 @@ def or_through(canvas: Canvas, dictionary: Dictionary, filling: Placement, drawn
         return filling
     sizes, own = _sizes(dictionary), 1 / scale_of(filling.anchor, canvas.grid)
     sizes = sizes if sizes[0] < own < sizes[-1] else np.sort([*sizes, own])
-    return _best_around(canvas, dictionary, Section.of(drawn), sizes)[1]
+    return _Search(canvas, dictionary, Section.of(drawn), sizes).best(turns)[1]
 
 
-def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Placement:
+def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement, turns: Turns) -> Placement:
     """A starting mask smaller than the examples, of which the image shows no sign, is a dab within the structure."""
     if painted.start is None:
         return painted
@@ -54,11 +60,11 @@ def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Plac
     try:
         image = canvas.picture(around, around.within(_DAB_VOXELS))
     except BlankError:
-        return around_seeds(canvas, dictionary, points)
+        return around_seeds(canvas, dictionary, points, turns)
     depth = max(-float((phi := mask_distance(mask, grid, image.grid)).min()), 1)
     if Appearance(image.values, image.grid, phi, depth, CLOSE).separation(phi, max(0.4 * depth, 1.5)) > _UNSEEN:
         return painted
-    score, grown = _best_around(canvas, dictionary, Seeds.among(points), _sizes(dictionary))
+    score, grown = _Search(canvas, dictionary, Seeds.among(points), _sizes(dictionary)).best(turns)
     # A wall shows in edges alone.
     rim = Rim(image.resized(image.grid.coarsened(size * dictionary.thickness / THICKNESS)), dictionary, _POINTS)
     larger = size * scale_of(grown.anchor, grid) < 1 / _GROWN
@@ -66,28 +72,47 @@ def or_grown(canvas: Canvas, dictionary: Dictionary, painted: Placement) -> Plac
     return grown if wins else painted
 
 
-def _best_around(canvas: Canvas, dictionary: Dictionary, cue: Cue, sizes: Array) -> tuple[float, Placement]:
-    """At each of the rising `sizes`, every spot within the shape is laid on the cue's middle."""
-    middle, spots, deviations = cue.middle, _spots(dictionary), _SLACK * deviations_of(dictionary)
-    widest, spacings = _reach(canvas, dictionary, middle, sizes[-1]), sizes * dictionary.thickness / THICKNESS
-    image = canvas.picture(widest, widest.coarsened(spacings[0]).within(OVERVIEW_VOXELS))
+class _Search:
+    """Every spot within the shape is laid on the cue's middle, at each of the rising `sizes`."""
 
-    def at_size(size: float, spacing: float) -> tuple[float, Placement]:
-        region = image.grid.region_around(_reach(canvas, dictionary, middle, size).corners)
-        part = Picture(image.values[:, *region], image.grid.cropped(region))
-        rim = Rim(part.resized(part.grid.coarsened(spacing)), dictionary, _POINTS)
+    def __init__(self, canvas: Canvas, dictionary: Dictionary, cue: Cue, sizes: Array) -> None:
+        self._dictionary, self._cue, self._spots = dictionary, cue, _spots(dictionary)
+        self._shrinks = np.where(canvas.grid.spanned, 1 / sizes[:, None], 1)
+        reaches = [_reach(canvas, dictionary, cue.middle, size) for size in sizes]
+        spacings = sizes * dictionary.thickness / THICKNESS
+        image = canvas.picture(reaches[-1], reaches[-1].coarsened(spacings[0]).within(OVERVIEW_VOXELS))
+        self._rims = []
+        for reach, spacing in zip(reaches, spacings, strict=True):
+            region = image.grid.region_around(reach.corners)
+            part = Picture(image.values[:, *region], image.grid.cropped(region))
+            self._rims.append(Rim(part.resized(part.grid.coarsened(spacing)), dictionary, _POINTS))
 
-        def near(anchor: Array) -> Scores:
-            alignments = rim.near(anchor)
-            return lambda motions: alignments(motions) - cue.misfits(dictionary, np.linalg.inv(motions) @ anchor)
+    def best(self, turns: Turns) -> tuple[float, Placement]:
+        """The turns are sifted at the middle size."""
+        steps, some = range(len(self._rims)), self._spots[:: 1 + len(self._spots) // _SIFTED_SPOTS]
+        found = [self._refined(step, self._laid(step, UPRIGHT, self._spots)[1], 0) for step in steps]
+        rough = np.array([self._laid(len(steps) // 2, turn, some)[0] for turn in turns.matrices])
+        turns = replace(turns, costs=_TURN_COST * turns.costs)
+        for number in turns.promising(rough)[:_TURNS]:
+            laid = [(*self._laid(step, turns.matrices[number], self._spots), step) for step in steps]
+            for _, anchor, step in sorted(laid, key=lambda one: -one[0])[:_TURNED_SIZES]:
+                found.append(self._refined(step, anchor, turns.costs[number]))
+        return max(found, key=lambda pair: pair[0])
 
-        shrink = np.where(canvas.grid.spanned, 1 / size, 1)
-        anchor = homogeneous(shrink, -shrink * middle)
-        anchor = np.linalg.solve(spots[near(anchor)(spots).argmax()], anchor)
-        motion, score = best_aligned(near(anchor), deviations)
-        return score, Placement(np.linalg.solve(motion, anchor), cue=cue)
+    def _near(self, step: int, anchor: Array) -> Scores:
+        edges, cue = self._rims[step].near(anchor), self._cue
+        return lambda motions: edges(motions) - cue.misfits(self._dictionary, np.linalg.inv(motions) @ anchor)
 
-    return max(map(at_size, sizes, spacings), key=lambda pair: pair[0])
+    def _laid(self, step: int, turn: Array, spots: Array) -> tuple[float, Array]:
+        """The score and the pose with the best of the `spots`."""
+        linear = turn.T * self._shrinks[step]
+        anchor = homogeneous(linear, -linear @ self._cue.middle)
+        scores = self._near(step, anchor)(spots)
+        return scores.max(), np.linalg.solve(spots[scores.argmax()], anchor)
+
+    def _refined(self, step: int, anchor: Array, cost: float) -> tuple[float, Placement]:
+        motion, score = best_aligned(self._near(step, anchor), _SLACK * deviations_of(self._dictionary))
+        return score - cost, Placement(np.linalg.solve(motion, anchor), cue=self._cue)
 
 
 def room_around(canvas: Canvas, dictionary: Dictionary, seed: Array, pose: Array) -> Grid:
@@ -96,11 +121,10 @@ def room_around(canvas: Canvas, dictionary: Dictionary, seed: Array, pose: Array
 
 
 def _reach(canvas: Canvas, dictionary: Dictionary, point: Array, size: float) -> Grid:
-    """All that a structure can cover if it holds `point`, and is `size` times as large as in the frame."""
+    """All that a structure can cover, at any turn, if it holds `point` and is `size` times as large as in the frame."""
     grid = canvas.grid
-    extent = np.abs(np.linalg.inv(grid.direction)) @ np.ptp(dictionary.outlines[0], axis=0)
     spot = Grid((1, 1, 1), homogeneous(grid.affine[:3, :3], point))
-    return canvas.clipped(spot, 2 + size * (extent + 0.3 * dictionary.thickness) / grid.spacing)
+    return canvas.clipped(spot, 2 + size * (dictionary.size + 0.3 * dictionary.thickness) / grid.spacing)
 
 
 def _sizes(dictionary: Dictionary) -> Array:

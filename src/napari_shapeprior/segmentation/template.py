@@ -156,9 +156,13 @@ class Template:
         return np.sort(among[np.argsort(scores, kind="stable")[-count:]])
 
 
+def is_thick(grid: Grid) -> bool:
+    return bool(grid.spanned.all() and grid.voxel.max() > _THICK)
+
+
 def turns_of(grid: Grid) -> Array:
     """Thick slices are planned along the anatomy, so they are seldom tilted, but may lie any way within their plane."""
-    if grid.spanned.all() and grid.voxel.max() > _THICK:
+    if is_thick(grid):
         return turns_about(grid.direction[:, grid.voxel.argmax()], 22.5)
     return rotations(grid)
 

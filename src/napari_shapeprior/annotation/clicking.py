@@ -36,7 +36,7 @@ def at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int)
     reach = sizes[-1] * (dictionary.size + dictionary.thickness)
     around = canvas.clipped(canvas.grid.cropped(canvas.grid.region_around([click])), reach / canvas.grid.spacing)
     picture = canvas.picture(around, around.coarsened(dictionary.thickness / 8))
-    judge = Judge(denoised(picture), dictionary, rng, rough=True)
+    judge = Judge.by_depth(denoised(picture), dictionary, rng, rough=True)
     distances = np.linalg.norm(clicks - click, axis=1)
     others = clicks[(distances > 0) & (distances < reach)]
 

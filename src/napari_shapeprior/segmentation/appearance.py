@@ -71,7 +71,10 @@ def _total_variation(densities: Array) -> float:
 
 
 class Appearance:
-    """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid."""
+    """The mixtures ``p_in`` and ``p_out`` and the edge indicator ``g``, on one grid.
+
+    Each voxel has one of the `codes`, whose features are the `centres`. `nearness` spreads their counts into a density.
+    """
 
     def __init__(self, values: Array, grid: Grid, phi: Array, thickness: float, locality: Locality = BROAD) -> None:
         self.grid, self._locality, cells = grid, locality, locality.cells
@@ -90,10 +93,10 @@ class Appearance:
         self.edges = as_float32(_LEAST_G + (1 - _LEAST_G) / (1 + (strength / np.float32(typical)) ** 2))
 
     def _encode(self, features: Array, bins: tuple[int, ...]) -> None:
-        self._codes, self._centres = _quantise(features, bins)
-        squares = ((self._centres[:, None] - self._centres[..., None]) ** 2).sum(0)
+        self.codes, self.centres = _quantise(features, bins)
+        squares = ((self.centres[:, None] - self.centres[..., None]) ** 2).sum(0)
         nearness = np.exp(-0.5 * squares / self._locality.narrow**2)
-        self._nearness = as_float32(nearness / nearness.sum(0))
+        self.nearness = as_float32(nearness / nearness.sum(0))
         self.mixtures: list[Mixture] = []
 
     def needs_texture(self, phi: Array, width: float) -> bool:
@@ -109,8 +112,8 @@ class Appearance:
 
     def speed(self, phi: Array, band: float = BAND) -> Array:
         """Refit both mixtures by EM, and return ``log p_out − log p_in`` within `band` of the contour."""
-        centres, known, locality = self._centres, self._centres.shape[1], self._locality
-        local = tally(self._codes, phi, known + 1, self._cells, self._depths)[:, :known]
+        centres, known, locality = self.centres, self.centres.shape[1], self._locality
+        local = tally(self.codes, phi, known + 1, self._cells, self._depths)[:, :known]
         counts = local.sum((2, 3, 4), float)
         if self.mixtures:
             self.mixtures = [
@@ -126,36 +129,36 @@ class Appearance:
         nearby = local.sum(1, keepdims=True)
         backing = locality.backing * nearby.max(2, keepdims=True) + 1
         density = (
-            np.array([multiply(self._nearness, side) for side in local]) + backing * as_float32(overall)[..., None]
+            np.array([multiply(self.nearness, side) for side in local]) + backing * as_float32(overall)[..., None]
         ) / (nearby + backing)
         density += np.float32(0.1 * np.exp(-locality.sure) / known)
         ratio = np.log(density[1] / density[0])
         strength = 3 * _total_variation(overall) ** _SEPARATION_POWER
         table = np.zeros((known + 1, *self._cells), np.float32)
         table[:known] = (strength * np.tanh(ratio / locality.sure)).reshape(known, *self._cells)
-        return look_up(table, self._codes, phi, band)
+        return look_up(table, self.codes, phi, band)
 
     def separation(self, phi: Array, width: float) -> float:
         """From 0 to 1: how little the intensities within `width` of a contour have in common on its two sides."""
-        known = self._centres.shape[1]
-        counts = tally(self._codes, phi, known + 1, (1, 1, 1), (-width, 0, 0, width)).reshape(2, -1)[:, :known]
+        known = self.centres.shape[1]
+        counts = tally(self.codes, phi, known + 1, (1, 1, 1), (-width, 0, 0, width)).reshape(2, -1)[:, :known]
         if not counts.any(1).all():
             return 0
-        return _total_variation(counts / counts.sum(1, keepdims=True) @ self._nearness.T)
+        return _total_variation(counts / counts.sum(1, keepdims=True) @ self.nearness.T)
 
     def unmixed(self, guess: Array, stray: float) -> Array:
         """The force everywhere, from −1 to 1, if the true boundary lies about `stray` voxels from that of `guess`.
 
         Each side of a poor guess holds some of the other, so EM shares every voxel out between the two.
         """
-        known, count = self._centres.shape[1], 2 * _LAYERS + 1
+        known, count = self.centres.shape[1], 2 * _LAYERS + 1
         layers = np.rint(guess / np.float32(stray) + _LAYERS).clip(0, count - 1).astype(np.intp)
-        counts = np.bincount((layers * (known + 1) + self._codes).reshape(-1), minlength=count * (known + 1))
+        counts = np.bincount((layers * (known + 1) + self.codes).reshape(-1), minlength=count * (known + 1))
         counts = counts.reshape(count, -1)[:, :known] * np.r_[np.ones(count - 1), _FARTHEST][:, None]
         odds, ratio = np.arange(-_LAYERS, _LAYERS + 1)[:, None], np.zeros(known)
         for _ in range(6):
             outside = (counts * expit(odds + ratio)).sum(0)
-            sides = np.array([counts.sum(0) - outside, outside]) @ self._nearness.T
+            sides = np.array([counts.sum(0) - outside, outside]) @ self.nearness.T
             sides = sides / (sides.sum(1, keepdims=True) + 1e-9) + 1e-3 / known
             ratio = np.log(sides[1] / sides[0])
-        return as_float32(np.r_[np.tanh(ratio / self._locality.sure), 0]).take(self._codes)
+        return as_float32(np.r_[np.tanh(ratio / self._locality.sure), 0]).take(self.codes)

@@ -74,6 +74,8 @@ class Dictionary:
         How far an unseen example's surface lies from the best mix of the others, in the frame's lengths.
     boxes
         The physical volume, or area, of each example's bounding box.
+    seams
+        If it holds several structures, where they meet within it.
     """
 
     shapes: Array = field(repr=False)
@@ -82,6 +84,7 @@ class Dictionary:
     outlines: Array = field(repr=False)
     spread: float
     boxes: Array = field(repr=False)
+    seams: Band | None = field(default=None, repr=False)
 
     @classmethod
     def learn(cls, masks: Sequence[tuple[Array, Grid]]) -> Self:
@@ -182,6 +185,11 @@ class Dictionary:
     def mean_shape(self) -> Array:
         """ψ₀, as (1, z, y, x)."""
         return self.mix(np.full(len(self.shapes), 1 / len(self.shapes)))
+
+    @cached_property
+    def rim(self) -> Band:
+        """Of the mean shape."""
+        return sample_band(self.mean_shape[0] / self.frame.finest, self.frame)
 
     @cached_property
     def leeway(self) -> Array:

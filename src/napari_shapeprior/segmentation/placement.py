@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.linalg import polar
 
 from ..kernels.jit import Array
 from ..model.grid import Grid, Region, homogeneous
@@ -95,8 +96,9 @@ def _expected_content(dictionary: Dictionary, box: Grid) -> tuple[float, float]:
     return float(boxed + share * (own - boxed)), float(np.sqrt(variances[1] * (1 - share)))
 
 
-def on_start(dictionary: Dictionary, mask: Array, grid: Grid, spanned: Array, turn: Array = UPRIGHT) -> Placement:
-    """`mask` fills its `grid`, which is cut from an image whose axes are `spanned`."""
+def on_start(dictionary: Dictionary, mask: Array, grid: Grid, spanned: Array, pose: Array = UPRIGHT) -> Placement:
+    """`mask` fills its `grid`, which is cut from an image whose axes are `spanned`. The shape lies as at `pose`."""
+    turn = polar(pose[:3, :3])[0].T
     # A mask painted on one slice places the shape, but is no start for the contour.
     whole = (grid.spanned == spanned).all()
     return Placement(pose_filling(dictionary, grid, turn), None, (mask, grid) if whole else None)

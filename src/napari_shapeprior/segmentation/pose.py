@@ -1,7 +1,9 @@
 """The pose: an affine map from an image's physical space to the dictionary's frame."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +25,10 @@ class Band:
     points: Array
     normals: Array
     distances: Array
+
+    @classmethod
+    def joined(cls, bands: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*((one.points, one.normals, one.distances) for one in bands), strict=True)))
 
     @property
     def surface(self) -> Array:

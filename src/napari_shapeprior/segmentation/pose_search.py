@@ -1,6 +1,7 @@
 """A look around the user's placement before the descent, which would otherwise settle on the nearest edges."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from scipy.special import xlogy
@@ -9,6 +10,7 @@ from ..kernels.contrast import blur
 from ..kernels.jit import Array
 from ..kernels.regions import tally_tones
 from ..kernels.sampling import sample_posed, sampling_step
+from ..model.grid import Grid
 from ..registration.features import Picture
 from .dictionary import Dictionary
 
@@ -22,6 +24,7 @@ _SHEAR = 0.05
 _SHIFT = 0.035
 _USUAL_VARIETY = 0.13  # the spread, in thicknesses, for which those hold
 _DRAWS, _ROUNDS = 96, 4
+_AROUND_PARTS, _PARTS_SLACK = 0.5, (1.3, 0.6)  # in thicknesses; and times the deviations, for each start
 _PENALTY = 0.0025  # in nats, for each squared deviation
 
 
@@ -64,24 +67,30 @@ def best_motion(
     return motion, float(score)
 
 
+def _evenly(strata: Array, count: int, rng: np.random.Generator) -> Array:
+    """Indices spread through each stratum, because a search would fit the chance clumps of a random sample."""
+    return strata.argsort(kind="stable")[((np.arange(count) + rng.random(count)) * len(strata) / count).astype(int)]
+
+
 class Judge:
-    """Scores poses by how much depth within the mean shape says about the intensity.
+    """Scores poses by how much the `layers` of some `points` of the frame say about the intensity.
 
     That mutual information needs no model of the appearance.
     """
 
-    def __init__(self, image: Array, dictionary: Dictionary, rng: np.random.Generator, rough: bool) -> None:
-        """A `rough` one looks at half as many points, for a search over many more poses."""
+    def __init__(self, image: Array, points: Array, layers: Array) -> None:
+        self._image, self._points, self._layers = image[None], points, layers
+        self._tones: Array = np.zeros(0)
+
+    @classmethod
+    def by_depth(cls, image: Array, dictionary: Dictionary, rng: np.random.Generator, rough: bool) -> Self:
+        """Within the mean shape. A `rough` one looks at half as many points, for a search over many more poses."""
         frame, depth = dictionary.frame, dictionary.mean_shape.reshape(-1) / dictionary.thickness
         near = np.flatnonzero((depth < _OUTSIDE) & (depth > -_INSIDE))
-        # Evenly through each shell, because the search would fit the chance clumps of a random sample.
         shells, count = np.floor(depth[near] / _RIM).astype(np.int8), _POINTS[int(frame.spanned.sum())] // (1 + rough)
-        near = near[shells.argsort(kind="stable")][
-            ((np.arange(count) + rng.random(count)) * len(near) / count).astype(int)
-        ]
-        self._image, self._layers = image[None], np.digitize(depth[near], (-_RIM, 0, _RIM))
-        self._points = frame.to_physical(np.transpose(np.unravel_index(near, frame.shape)))
-        self._tones: Array = np.zeros(0)
+        near = near[_evenly(shells, count, rng)]
+        points = frame.to_physical(np.transpose(np.unravel_index(near, frame.shape)))
+        return cls(image, points, np.digitize(depth[near], (-_RIM, 0, _RIM)))
 
     def scores(self, to_index: Array) -> Array:
         """For matrices (n, 4, 4) from the frame's space to the image's indices. The first call sets the tones."""
@@ -100,13 +109,32 @@ def deviations_of(dictionary: Dictionary) -> Array:
     return deviations * np.outer(frame.spanned, [*frame.spanned, 1])
 
 
+def _best_near(
+    judge: Judge, image: Grid, anchor: Array, deviations: Array, rng: np.random.Generator
+) -> tuple[Array, float]:
+    to_index = np.linalg.inv(anchor @ image.affine)
+    judge.scores(to_index[None])
+    motion, score = best_motion(lambda some: judge.scores(to_index @ some), deviations, _PENALTY, _DRAWS, _ROUNDS, rng)
+    return np.linalg.solve(motion, anchor), score
+
+
 def search_pose(image: Picture, dictionary: Dictionary, anchor: Array) -> Array:
     """The best pose near `anchor`."""
-    rng, to_index = np.random.default_rng(0), np.linalg.inv(anchor @ image.grid.affine)
-    judge = Judge(denoised(image), dictionary, rng, rough=False)
-    judge.scores(to_index[None])
+    judge = Judge.by_depth(denoised(image), dictionary, rng := np.random.default_rng(0), rough=False)
     # A box places a shape that hardly varies better than one that does.
     slack = min(0.3 + 0.7 * dictionary.spread / dictionary.thickness / _USUAL_VARIETY, 2) ** 0.4
-    deviations = slack * deviations_of(dictionary)
-    motion, _ = best_motion(lambda some: judge.scores(to_index @ some), deviations, _PENALTY, _DRAWS, _ROUNDS, rng)
-    return np.linalg.solve(motion, anchor)
+    return _best_near(judge, image.grid, anchor, slack * deviations_of(dictionary), rng)[0]
+
+
+def search_parts(image: Picture, whole: Dictionary, parts: Array, grid: Grid, drawn: Array, outlined: Array) -> Array:
+    """The pose, near either of two, at which the `parts` on a `grid` in the whole's frame explain the image best."""
+    rng, points = np.random.default_rng(0), grid.to_physical(np.indices(grid.shape).reshape(3, -1).T)
+    (depth,), parts = whole.depths(np.eye(4)[None], points), parts.reshape(-1)
+    layers, near = np.where(parts > 0, parts + 1, depth > _RIM), np.flatnonzero(depth < _AROUND_PARTS)
+    near = near[_evenly(layers[near], _POINTS[3], rng)]
+    judge, starts = (
+        Judge(denoised(image), points[near], layers[near]),
+        zip((drawn, outlined), _PARTS_SLACK, strict=True),
+    )
+    found = [_best_near(judge, image.grid, anchor, slack * deviations_of(whole), rng) for anchor, slack in starts]
+    return max(found, key=lambda pair: pair[1])[0]

@@ -9,7 +9,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.sampling import sample_posed
 from ..registration.features import Picture
 from .dictionary import Dictionary
-from .pose import sample_band
+from .pose import Band
 from .pose_search import best_motion, denoised
 
 THICKNESS = 10  # voxels to a structure's thickness, at which a pose that is a little off still scores
@@ -28,7 +28,7 @@ class Rim:
     """In one image, at about that `count` of points."""
 
     def __init__(self, image: Picture, dictionary: Dictionary, count: int) -> None:
-        band = sample_band(dictionary.mean_shape[0] / dictionary.frame.finest, dictionary.frame)
+        band = Band.joined(filter(None, (dictionary.rim, dictionary.seams)))
         some = slice(None, None, 1 + len(band.points) // count)
         self._grid, self._points, self._normals = image.grid, band.surface[some], band.normals[some]
         self._directions = edge_directions(denoised(image), image.grid.voxel, _WINDOW, _QUIET)

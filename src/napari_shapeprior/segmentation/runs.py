@@ -17,6 +17,7 @@ from .contour import Contour
 from .dictionary import Dictionary
 from .finding import find
 from .outline import Factors, outline
+from .partition import placed_parts
 from .placement import Placement, bounds, surroundings
 from .prior import Prior
 from .result import Outline, SegmentationStep
@@ -24,6 +25,7 @@ from .second_look import Look, SecondLook
 from .shape import PosedShapes
 
 _ALARMING = 1.4  # doublings of the usual doubt
+_MIRRORED = "the image matches the examples only when mirrored. Check its left and right."
 _SKETCH_VOXELS = 30_000
 _UNFITTED = Mixture(np.ones(1), np.zeros((1, 1)), np.ones((1, 1)))
 
@@ -77,9 +79,10 @@ class Run:
         poses: dict[int, Array] = {}
         yield from rounds(0, ids[0], shapes.whole, placement, np.arange(len(self._prior)))
         if parts > 1:
+            self.problem = _MIRRORED if np.linalg.det(poses[0]) < 0 else None
             self._whole = self._outlines.pop(ids[0]).level_set
-            for part, (label, structure) in enumerate(shapes.structures.items(), 1):
-                place = Placement(structure.link @ poses[0])
+            for part, (label, place) in enumerate(placed_parts(canvas, shapes, placement, poses[0]), 1):
+                structure = shapes.structures[label]
                 if canvas.overlaps(bounds(structure.dictionary, place, canvas.grid)):
                     with suppress(BlankError):
                         yield from rounds(part, label, structure.dictionary, place, structure.examples)
@@ -111,7 +114,7 @@ class Run:
         if atlas.is_strange(self.likeness, response, {label: one.confidence for label, one in self._outlines.items()}):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
         elif np.linalg.det(pose) < 0:
-            self.problem = "the image matches the examples only when mirrored. Check its left and right."
+            self.problem = _MIRRORED
         yield from self._look_again(atlas, pose, firsts, step)
 
     def _look_again(

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import polar
 
 from ..kernels.jit import Array
 from ..kernels.sampling import warp
@@ -73,8 +72,8 @@ class SecondLook:
     def _starts(self, old: Contour) -> Iterator[tuple[Placement, float]]:
         """Each with its cost."""
         if (inside := old.phi < 0).sum() >= _LEAST_VOXELS:
-            region, turn = bounding_region(inside), polar(self.pose[:3, :3])[0].T
-            yield on_start(self.dictionary, inside[region], old.grid.cropped(region), self.canvas.grid.spanned, turn), 0
+            grid = old.grid.cropped(region := bounding_region(inside))
+            yield on_start(self.dictionary, inside[region], grid, self.canvas.grid.spanned, self.pose), 0
         yield Placement(self.pose), _AFRESH
 
     def _trespasses(self, contour: Contour) -> bool:

@@ -1,4 +1,4 @@
-"""The ways round that a structure may lie beside its example masks, and what each must gain to be believed."""
+"""The ways round that a structure may lie beside its examples, and what each must gain to be believed."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,8 +14,8 @@ from .shapes import Shapes
 from .template import is_thick
 
 _ANY, _FAR, _MIRRORED = 0.03, 0.05, 0.04  # costs in alignment: of any turn, of one of 45° or more, and of a mirror
-_SWAPPING = 2.0  # times those for several structures, whose ids a wrong turn would swap
-_ANY_WAY = 0.2  # and if the examples themselves lay any way round
+_SWAPPING = 0.08  # the cost of a mirror for several structures, whose left and right it would swap
+_ANY_WAY = 0.2  # times the others, if the examples themselves lay any way round
 _STEP, _TILTS, _RANDOM = 15, (17, 34), 800  # degrees; and the rotations that cover a volume's
 _FINALISTS, _BEHIND = 5, 0.02  # and how far the rough merit of one may be below that of no turn
 
@@ -59,8 +59,9 @@ class Turns:
     @classmethod
     def of(cls, shapes: Shapes, grid: Grid) -> Self:
         turns = ways_round(grid, shapes.lie_any_way)
-        costs = _ANY + _FAR * np.minimum(angles_of(turns) / np.radians(45), 1) + _MIRRORED * (np.linalg.det(turns) < 0)
-        costs *= _ANY_WAY if shapes.lie_any_way else _SWAPPING if len(shapes.structures) > 1 else 1
+        share = _ANY_WAY if shapes.lie_any_way else 1
+        costs = share * (_ANY + _FAR * np.minimum(angles_of(turns) / np.radians(45), 1))
+        costs[np.linalg.det(turns) < 0] += _SWAPPING if len(shapes.structures) > 1 else share * _MIRRORED
         costs[0] = 0
         return cls(turns, costs)
 

@@ -1,8 +1,9 @@
 """What learning from examples gives, beyond the yardstick's tables: python benchmarks/examples.py DATA [PART ...]
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
-(images without the structure), `turned` (any orientation), `placing` (rough boxes, a click), `clicks` (simulated
-corrections) and `costs` (many examples, many structures).
+(images without the structure), `turned` and `askew` (any orientation, from images and from masks), `several` (structures,
+from masks), `placing` (rough boxes, a click), `clicks` (simulated corrections)
+and `costs` (many examples, many structures).
 """
 
 import sys
@@ -148,6 +149,57 @@ def whole_structure(suite: str, case: str) -> sp.Volume:
     return sp.Volume(np.isin(labels.data, STRUCTURE.get(suite, (1,))).astype("u1"), labels.grid)
 
 
+def askew(suite: str) -> None:
+    """From masks and a close box: upright, turned by 15°, 30° and at random, mirrored, and with examples at random.
+
+    Then from a click, upright and at random. It is the header that turns, within the slices, and the box with it.
+    """
+    rng, scores = np.random.default_rng(0), []
+
+    def lying(volume: sp.Volume, degrees: float, mirrored: bool = False) -> sp.Volume:
+        ndim, turn = volume.grid.ndim, Rotation.from_euler("x", degrees, degrees=True).as_matrix()
+        turn = homogeneous((turn * [1, 1, -1 if mirrored else 1])[-ndim:, -ndim:])
+        return replace(volume, grid=replace(volume.grid, affine=turn @ volume.grid.affine))
+
+    for fold in SUITES[suite]["folds"]:
+        masks = [whole_structure(suite, case) for case in fold["examples"]]
+        upright, any_way = sp.learn(masks), sp.learn([lying(mask, rng.uniform(0, 360)) for mask in masks])
+        for case in fold["targets"]:
+            image, truth, angle = read(suite, "images", case), whole_structure(suite, case), rng.uniform(0, 360)
+            box, click, cells = close_box(truth, rng), deep_voxel(truth, rng), []
+            ways = [(upright, degrees, False) for degrees in (0, 15, 30, angle)]
+            for prior, *way in *ways, (upright, 0, True), (any_way, angle, False):
+                cells.append(sp.segment(lying(image, *way), prior, box=box).labels.data)
+            for turned in image, lying(image, angle):
+                cells.append(sp.segment(turned, upright, include=turned.grid.to_physical(click)).labels.data)
+            scores.append([mean_dice(sp.Volume(found, truth.grid), truth) for found in cells])
+    row(suite, *np.mean(scores, 0))
+
+
+def several(suite: str) -> None:
+    """All of a suite's structures at once, from masks and a close box around them: Dice and seconds."""
+    rng, scores = np.random.default_rng(0), []
+    for fold in SUITES[suite]["folds"]:
+        prior = sp.learn([read(suite, "labels", case) for case in fold["examples"]])
+        for case in fold["targets"] * (len(prior.ids) > 1):
+            image, truth = (read(suite, kind, case) for kind in ("images", "labels"))
+            box, began = close_box(truth, rng), time.perf_counter()
+            found, seconds = sp.segment(image, prior, box=box), time.perf_counter() - began
+            scores.append([mean_dice(found.labels, truth), seconds])
+    if scores:
+        row(suite, *np.mean(scores, 0))
+
+
+def close_box(truth: sp.Volume, rng: np.random.Generator) -> np.ndarray:
+    """The yardstick's."""
+    return sitk.GetArrayFromImage(loose_box(sitk.GetImageFromArray((truth.data > 0).view("u1")), rng))
+
+
+def deep_voxel(truth: sp.Volume, rng: np.random.Generator) -> np.ndarray:
+    depth = ndimage.distance_transform_edt(truth.data, truth.grid.spacing)
+    return rng.choice(np.argwhere(depth >= 0.4 * depth.max()))
+
+
 def placing(suite: str) -> None:
     """From masks, then from images: margins of 5 to 20% and of 15 to 35%; 30% of it out of view; and one click."""
     rng, scores = np.random.default_rng(0), []
@@ -165,8 +217,7 @@ def placing(suite: str) -> None:
         view[axis] = slice(0, side.stop - round(0.3 * (side.stop - side.start)))
         cut = (one.cropped(tuple(view)) for one in (image, truth))
         loose = [boxed(prior, image, truth, margins) for margins in ((0.05, 0.2), (0.15, 0.35))]
-        depth = ndimage.distance_transform_edt(truth.data, truth.grid.spacing)
-        click = truth.grid.to_physical(rng.choice(np.argwhere(depth >= 0.4 * depth.max())))
+        click = truth.grid.to_physical(deep_voxel(truth, rng))
         return [*loose, boxed(prior, *cut, (0, 0.05)), mean_dice(sp.segment(image, prior, include=click).labels, truth)]
 
     for fold in SUITES[suite]["folds"]:
@@ -185,8 +236,7 @@ def clicks(suite: str) -> None:
         prior = sp.learn([whole_structure(suite, case) for case in fold["examples"]])
         for case in fold["targets"]:
             truth = whole_structure(suite, case)
-            box = sitk.GetArrayFromImage(loose_box(sitk.GetImageFromArray(truth.data), rng))
-            found = sp.segment(read(suite, "images", case), prior, box=box)
+            found = sp.segment(read(suite, "images", case), prior, box=close_box(truth, rng))
             before = mean_dice(found.labels, truth)
             for _ in range(5):
                 wrong = found.labels.data != truth.data
@@ -234,7 +284,17 @@ def costs() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("stages", "absent", "turned", "counts", "placing", "clicks", "costs"):
+    for part in sys.argv[2:] or (
+        "stages",
+        "absent",
+        "turned",
+        "askew",
+        "several",
+        "counts",
+        "placing",
+        "clicks",
+        "costs",
+    ):
         print(globals()[part].__doc__)
         for suite in [()] if part == "costs" else [(name,) for name in SUITES]:
             globals()[part](*suite)

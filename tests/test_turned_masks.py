@@ -87,3 +87,10 @@ def test_with_example_images(way):
     masks = [hook(seed) > 0 for seed in range(3)]
     examples = sp.learn(masks, images=[noisy(mask, seed, 0.3) for seed, mask in enumerate(masks, 5)])
     assert score(hook(9, 130), examples, way) > 0.93
+
+
+def test_a_mirror_image_of_several_structures_is_reported():
+    several, one = sp.learn([hook(seed) for seed in range(5)]), prior()
+    image, truth = noisy(hook(9)[:, ::-1], 1, 0.2), hook(9)[:, ::-1]
+    assert "mirrored" in sp.segment(image, several, box=truth).problem
+    assert sp.segment(image, one, box=truth).problem is None

@@ -14,7 +14,7 @@ from .shapes import Shapes
 from .template import is_thick
 
 _ANY, _FAR, _MIRRORED = 0.03, 0.05, 0.04  # costs in alignment: of any turn, of one of 45° or more, and of a mirror
-_SWAPPING = 0.08  # the cost of a mirror for several structures, whose left and right it would swap
+_SWAPPING = 0.08  # for several structures: of a mirror, and more for a turn past 100°, since those may swap their ids
 _ANY_WAY = 0.2  # times the others, if the examples themselves lay any way round
 _STEP, _TILTS, _RANDOM = 15, (17, 34), 800  # degrees; and the rotations that cover a volume's
 _FINALISTS, _BEHIND = 5, 0.02  # and how far the rough merit of one may be below that of no turn
@@ -60,8 +60,9 @@ class Turns:
     def of(cls, shapes: Shapes, grid: Grid) -> Self:
         turns = ways_round(grid, shapes.lie_any_way)
         share = _ANY_WAY if shapes.lie_any_way else 1
-        costs = share * (_ANY + _FAR * np.minimum(angles_of(turns) / np.radians(45), 1))
-        costs[np.linalg.det(turns) < 0] += _SWAPPING if len(shapes.structures) > 1 else share * _MIRRORED
+        angles, several = np.degrees(angles_of(turns)), len(shapes.structures) > 1
+        costs = share * (_ANY + _FAR * np.minimum(angles / 45, 1) + several * _SWAPPING * (angles > 100))
+        costs[np.linalg.det(turns) < 0] += _SWAPPING if several else share * _MIRRORED
         costs[0] = 0
         return cls(turns, costs)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from phantoms import broken_ring, case, ellipse, noisy, overlap, worst
+from phantoms import broken_ring, case, ellipse, noisy, overlap, phantom, worst
 from scipy import ndimage
 
 import napari_shapeprior as sp
@@ -128,3 +128,21 @@ def test_edge_directions_are_one_across_an_edge_and_negative_along_it(normal):
     along = np.r_[np.zeros(ndim - 2), across[-1], -across[-2]] / np.hypot(*across[-2:])
     assert found @ np.outer(across, across)[np.triu_indices(ndim)] == pytest.approx(1, abs=1e-3)
     assert found @ np.outer(along, along)[np.triu_indices(ndim)] == pytest.approx(-1 / (ndim - 1), abs=1e-3)
+
+
+def test_a_box_that_is_off_does_not_move_what_the_example_images_place():
+    def dots(seed):
+        spots = sum(
+            number * ellipse((110, 130), (4, 4), at) for number, at in enumerate(((35, 40), (70, 50), (50, 95)), 1)
+        )
+        return phantom((110, 130)) + noisy(0.4 * (spots > 0), seed, 0.03), spots
+
+    (image, truth), (images, labels) = dots(9), zip(*map(dots, range(4)), strict=True)
+    found = sp.segment(image, sp.learn(labels, images=images), box=np.roll(truth, (5, 7), (0, 1)))
+    assert worst(found, truth) > 0.85
+
+
+@pytest.mark.parametrize("shift", [(6, 14), (-6, 0), (5, -12)])
+def test_a_box_that_is_off_around_a_thin_structure(arches, shift):
+    found = sp.segment(noisy(arch(10), 1, 0.25), arches, box=np.roll(arch(10), shift, (0, 1)))
+    assert overlap(found.labels.data, arch(10)) > 0.93

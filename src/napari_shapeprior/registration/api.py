@@ -141,12 +141,12 @@ def iter_register(
     if pairs is not None:
         points = np.pad([pairs[0], before.apply_points(pairs[1])], ((0, 0), (0, 0), (3 - fixed.grid.ndim, 0)))
     settings = Settings(
-        model,
-        smoothness,
-        data_term == "mixture",
-        features == "raw",
-        initial is None,
-        points,
+        model=model,
+        smoothness=smoothness,
+        adaptive=data_term == "mixture",
+        raw=features == "raw",
+        search=initial is None,
+        landmarks=points,
         max_steps=max_steps,
         parts=parts,
     )

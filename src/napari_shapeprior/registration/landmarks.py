@@ -58,11 +58,13 @@ def check_order(matrix: Array, landmarks: Array, grid: Grid) -> None:
     worst, order = misses(fit, landmarks).max(), np.arange(count)
     if worst < _GROSS * spread:
         return
+    pairs = landmarks.copy()
     for _ in range(3):
-        suspects = np.argsort(-misses(fit, pairs := np.array([landmarks[0], landmarks[1, order]])))[:_MOST_SUSPECTS]
+        suspects = np.argsort(-misses(fit, pairs))[:_MOST_SUSPECTS]
         distances = cdist(map_points(fit, pairs[0, suspects]), pairs[1, suspects], "sqeuclidean")
         order[suspects] = order[suspects[linear_sum_assignment(distances)[1]]]
-        fit = fit_landmarks(matrix, pairs := np.array([landmarks[0], landmarks[1, order]]), grid, resized=True)
+        pairs[1] = landmarks[1, order]
+        fit = fit_landmarks(matrix, pairs, grid, resized=True)
     if misses(fit, pairs).max() < _MENDED * worst:
         *most, last = (np.flatnonzero(order != np.arange(count)) + 1).tolist()
         raise InputError(

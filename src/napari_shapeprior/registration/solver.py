@@ -42,7 +42,11 @@ class Solver:
         self._pictures, self._settings = (fixed, moving), settings
         self._levels, self._scale = pyramid(fixed, moving), 1.0
         self._agreements: dict[int, Agreement] = {}
-        self.steps, self.settled, self.has_landmarks = 0, False, settings.landmarks is not None
+        self.steps, self.settled = 0, False
+
+    @property
+    def has_landmarks(self) -> bool:
+        return self._settings.landmarks is not None
 
     @property
     def agreement(self) -> float:

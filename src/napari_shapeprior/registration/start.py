@@ -119,9 +119,10 @@ class Starts:
         ]
         # Even a slight shift can put a sharp outline or a fine texture out of a brief fit's reach.
         upright = [given]
-        if not _differ(matrices[0], given, grid):
-            ours, its = (level.agreement(Mapping(one)).score for one in (given, matrices[0]))
-            upright += [matrices[0]] * bool(others or its > _CLEARLY * ours)
+        if not _differ(shifted := matrices[0], given, grid) and (
+            others or level.agreement(Mapping(shifted)).score > _CLEARLY * level.agreement(Mapping(given)).score
+        ):
+            upright.append(shifted)
         peak, median = float(scores[: len(turns)].max()), float(np.median(scores[: len(turns)]))
         return [_Option(one, _CLEARLY) for one in upright] + others, peak, peak / (median + 1e-9)
 

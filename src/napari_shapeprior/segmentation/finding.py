@@ -18,11 +18,12 @@ from .shapes import Shapes
 from .template import Template, turns_of
 
 # Times the response, for a pose to replace another. Among more poses, one will match a little better anyway.
-_RESIZED, _TURNED = 1.25, 1.15
+_RESIZED, _TURNED, _UNBOXED, _MOVED = 1.25, 1.15, 1.1, 1.6
 _MIRRORED = {True: 1.15, False: 1.6}  # by whether the atlas is tuned; few examples match their mirror image by chance
 _WORTH_MIRRORING = 1.1  # the same, before the mirrored pose is fitted
 _OTHER_ZOOM = 1.25
 _OVERHANG, _LEAST_SIDE, _SMALLER = 0.05, 0.45, 0.9  # of a loose box's sides
+_MOST_OVERHANG = 0.4  # of a box that is off
 _HELD = 0.2  # the most that a pose may miss a cue by
 
 Found = tuple[Array, float]  # a pose, and how like the examples the image is there
@@ -40,8 +41,11 @@ class _Search:
 
     def from_start(self, start: Array) -> Found:
         pose, likeness = self.template.locate(self.image, start=start)
-        # The box and the fit to the mean image err in different ways, so halfway between them is better than either.
-        return pose if self.box is None else halfway(pose, start), likeness
+        if self.box is None:
+            return pose, likeness
+        # The box and the fit to the mean image err in different ways, so halfway between them is usually better.
+        fitted, mixed = self.template.responses(self.image, poses := (pose, halfway(pose, start)))
+        return poses[bool(fitted <= _UNBOXED * mixed)], likeness
 
     def anywhere(self, zoom: float = 1) -> Found:
         """At every shift, and about the examples' sizes once the image is enlarged by `zoom`."""
@@ -59,18 +63,20 @@ class _Search:
         return self.from_start(best_turn(self.template, self.image, self.shapes.whole, self.box)[1])
 
     def or_resized(self, ours: Found, zoom: float = 1) -> Found:
-        """A close box places the structures better than a search does, so that only mends a loose one."""
+        """A close box places the structures better than a search does, so that only mends one that is loose or off."""
         rival = self.anywhere(zoom)
-        return self.better(ours, rival, _RESIZED) if self.box is None or self._is_loose(self.box, rival[0]) else ours
+        return self.better(ours, rival, _RESIZED if self.box is None else self._margin(self.box, rival[0]))
 
-    def _is_loose(self, box: Grid, pose: Array) -> bool:
-        """Whether what is in view at a pose lies in the box and is smaller, though not in a mere corner of it."""
+    def _margin(self, box: Grid, pose: Array) -> float:
+        """Least if what is in view at a pose lies in the box and is smaller. One in a mere corner of it never wins."""
         grid = self.canvas.grid
         ends = grid.to_index(bounds(self.shapes.whole, Placement(pose), grid).corners)
         seen = box.to_index(grid.to_physical(ends.clip(0, np.subtract(grid.shape, 1))))
         shares = ((seen + 0.5) / box.shape - 0.5)[:, box.spanned]
-        inside, sides = np.abs(shares).max() < 0.5 + _OVERHANG, np.ptp(shares, axis=0)
-        return bool(inside and sides.min() > _LEAST_SIDE and sides.prod() < _SMALLER ** len(sides))
+        overhang, sides = np.abs(shares).max() - 0.5, np.ptp(shares, axis=0)
+        if overhang > _MOST_OVERHANG or sides.min() <= _LEAST_SIDE:
+            return np.inf
+        return _RESIZED if overhang < _OVERHANG and sides.prod() < _SMALLER ** len(sides) else _MOVED
 
     def or_searched(self, ours: Found, cue: Cue) -> Found:
         """The search's pose, if it has found the structure at the `cue` and not one beside it."""
@@ -87,8 +93,10 @@ class _Search:
         return self.better(ours, self.from_start(poses[np.argmax(mirrored)]), margin)
 
     def better(self, ours: Found, rival: Found, margin: float) -> Found:
+        if rival[1] <= ours[1] or margin == np.inf:
+            return ours
         before, after = self.template.responses(self.image, (ours[0], rival[0]))
-        return rival if rival[1] > ours[1] and after > margin * before else ours
+        return rival if after > margin * before else ours
 
 
 def _zoom(shapes: Shapes, grid: Grid) -> float:

@@ -1,8 +1,9 @@
-"""Telling from the image how a structure lies in its box: it may be turned, smaller, or cut by the image's edge."""
+"""Telling from the image how a structure lies in its box: turned, smaller, off its middle, or cut by the image's edge."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _CUT_TIE = 1.0  # part of an outline holds a pose poorly, and would let the rest
 _SHRINKING, _CONTINUING = 0.08, 0.035  # the costs of another box than the drawn one, in alignment
 _SIZE_WEIGHT, _OTHER_SCALE = 0.015, 0.01  # of the log likelihood of a size; and its floor, for images at another scale
 _TYPICAL_STRETCH, _MOST_ODDNESS = 0.1, 12.0  # of the proportions; and the squared deviations that count
+_SHIFTS, _MOVING = (0, -0.08, 0.08, -0.16, 0.16), 0.06  # of a box that is off, as shares of its sides; and the cost
 _SHRUNK_TURNS = 3
 _POINTS = 250
 
@@ -118,6 +120,17 @@ class _Boxing:
                 merit, placement = self.filled(turns.matrices[number], shrink)
                 yield merit - turns.costs[number], placement
 
+    def moved(self) -> Iterator[tuple[float, Placement]]:
+        """Hastily drawn, a box may cut one side off and leave room at the other."""
+        box, anchor = self.box, pose_filling(self.dictionary, self.box)
+        shifts = np.array(list(product(*(_SHIFTS if spanned else (0,) for spanned in box.spanned)))) * box.shape
+        motions = np.tile(np.eye(4), (len(shifts), 1, 1))
+        motions[:, :3, 3] = shifts @ (anchor @ box.affine)[:3, :3].T
+        rough = self._rim.near(anchor)(motions)
+        if rough.max() - _MOVING > rough[0]:
+            score, found = self._best_near(_stretched(box, 1, shifts[rough.argmax()]), UPRIGHT, np.zeros(3))
+            yield score + self._plausibility(box) - _MOVING, filling(self.dictionary, found)
+
     def continued(self) -> Iterator[tuple[float, Placement]]:
         if whole := self._whole:
             score, found = self._best_near(whole, UPRIGHT, 1 - self.box.spacing / whole.spacing)
@@ -127,7 +140,7 @@ class _Boxing:
 def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement, turns: Turns | None) -> Placement:
     """The `drawn` placement, unless the image's edges clearly speak for a cut structure.
 
-    With `turns`, they may also speak for one of those, or for a smaller box.
+    With `turns`, they may also speak for one of those, or for a box that is smaller or moved.
     """
     if drawn.box is None:
         return drawn
@@ -136,6 +149,7 @@ def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement, turns: Tur
     if turns is not None:
         rivals += [boxing.filled(shrink=shrink) for shrink in boxing.shrinks]
         rivals += boxing.turned(turns, boxing.shrinks[:2])
+        rivals += boxing.moved()
     return _best(boxing.filled(shrink=None if turns is None else 1), *rivals) if rivals else drawn
 
 

@@ -1,9 +1,9 @@
 """What learning from examples gives, beyond the yardstick's tables: python benchmarks/examples.py DATA [PART ...]
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
-(images without the structure), `turned` and `askew` (any orientation, from images and from masks), `several` (structures,
-from masks), `placing` (rough boxes, a click), `clicks` (simulated corrections)
-and `costs` (many examples, many structures).
+(images without the structure), `turned` and `askew` (any orientation, from images and from masks), `several`
+(structures, from masks), `placing` (rough boxes, a click), `clicks` (simulated corrections) and `costs` (many
+examples, many structures).
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Telling from the image how a structure lies in its box: turned, smaller, off its middle, or cut by the image's edge."""
+"""Telling from the image how a structure lies in its box: turned, smaller, off centre, or cut by the image's edge."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ _CUT_TIE = 1.0  # part of an outline holds a pose poorly, and would let the rest
 _SHRINKING, _CONTINUING = 0.08, 0.035  # the costs of another box than the drawn one, in alignment
 _SIZE_WEIGHT, _OTHER_SCALE = 0.015, 0.01  # of the log likelihood of a size; and its floor, for images at another scale
 _TYPICAL_STRETCH, _MOST_ODDNESS = 0.1, 12.0  # of the proportions; and the squared deviations that count
-_SHIFTS, _MOVING = (0, -0.08, 0.08, -0.16, 0.16), 0.06  # of a box that is off, as shares of its sides; and the cost
+_SHIFTS, _MOVING = (0, -0.08, 0.08, -0.16, 0.16), 0.1  # of a box that is off, as shares of its sides; and the cost
 _SHRUNK_TURNS = 3
 _POINTS = 250
 

@@ -10,12 +10,14 @@ from scipy.spatial.transform import Rotation
 from ..kernels.jit import Array
 from ..model.grid import Grid
 from ..registration.search import tilts, turns_about
+from .dictionary import Dictionary
 from .shapes import Shapes
 from .template import is_thick
 
 _ANY, _FAR, _MIRRORED = 0.03, 0.05, 0.04  # costs in alignment: of any turn, of one of 45° or more, and of a mirror
 _SWAPPING = 0.08  # for several structures: of a mirror, and more for a turn past 100°, since those may swap their ids
 _ANY_WAY = 0.2  # times the others, if the examples themselves lay any way round
+_TELLING, _THINNED = 0.7, 4  # times the examples' spread; and the step through the rim's points
 _STEP, _TILTS, _RANDOM = 15, (17, 34), 800  # degrees; and the rotations that cover a volume's
 _FINALISTS, _BEHIND = 5, 0.02  # and how far the rough merit of one may be below that of no turn
 
@@ -49,9 +51,16 @@ def angles_of(turns: Array) -> Array:
     return np.arccos(((traces - 1) / 2).clip(-1, 1))
 
 
+def _change(dictionary: Dictionary, turns: Array) -> Array:
+    """How far each turn moves the mean shape's rim off itself. A turn that changes little is chosen by chance."""
+    poses, points = np.tile(np.eye(4), (len(turns), 1, 1)), dictionary.rim.surface[::_THINNED]
+    poses[:, :3, :3] = turns
+    return np.sqrt((dictionary.depths(poses, points) ** 2).sum(1) / max(len(points), 1)) * dictionary.thickness
+
+
 @dataclass(frozen=True, eq=False)
 class Turns:
-    """The `matrices` of `ways_round`, and their `costs` in alignment."""
+    """Those `matrices` of `ways_round` that can be told from none, and their `costs` in alignment."""
 
     matrices: Array
     costs: Array
@@ -64,7 +73,9 @@ class Turns:
         costs = share * (_ANY + _FAR * np.minimum(angles / 45, 1) + several * _SWAPPING * (angles > 100))
         costs[np.linalg.det(turns) < 0] += _SWAPPING if several else share * _MIRRORED
         costs[0] = 0
-        return cls(turns, costs)
+        telling = _change(shapes.whole, turns) > (-1 if several else _TELLING * shapes.whole.spread)
+        telling[0] = True
+        return cls(turns[telling], costs[telling])
 
     def promising(self, scores: Array) -> Array:
         """The numbers of the few that are worth refining, by their rough `scores`."""

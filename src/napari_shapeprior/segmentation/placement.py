@@ -74,10 +74,10 @@ def _two_contents(dictionary: Dictionary, box: Grid) -> tuple[Array, Array]:
     """The means and the variances of the volume's logarithm: by the examples' own volumes, and by the box."""
     logs = dictionary.contents
     means, variances = logs.mean(1), variety(logs, TYPICAL_VARIETY)
-    # A box that lies askew to the examples' own holds more, or less, besides the shape.
-    low, high = dictionary.extent(np.array([UPRIGHT, box.direction]))
-    upright, askew = np.maximum(high - low, dictionary.frame.finest).prod(1)
-    means[1] += np.log(box.size * box.voxel_content * upright / askew)
+    means[1] += np.log(box.size * box.voxel_content)
+    if np.abs(box.direction).max(0).min() < 1 - 1e-6:  # askew to the examples' own, it holds more or less besides
+        low, high = dictionary.extent(np.array([UPRIGHT, box.direction]))
+        means[1] -= np.diff(np.log(np.maximum(high - low, dictionary.frame.finest)).sum(1)).item()
     variances[1] += box.spanned.sum() * _BOX_ERROR**2
     return means, variances
 

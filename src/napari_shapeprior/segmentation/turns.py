@@ -19,7 +19,7 @@ _SWAPPING = 0.08  # for several structures: of a mirror, and more for a turn pas
 _ANY_WAY = 0.2  # times the others, if the examples themselves lay any way round
 _TELLING, _THINNED = 0.7, 4  # times the examples' spread; and the step through the rim's points
 _STEP, _TILTS, _RANDOM = 15, (17, 34), 800  # degrees; and the rotations that cover a volume's
-_FINALISTS, _BEHIND = 5, 0.02  # and how far the rough merit of one may be below that of no turn
+_FINALISTS, _BEHIND = 5, {2: 0.02, 3: 0.0}  # and how far the rough merit of one may be below that of no turn
 
 
 @lru_cache(4)
@@ -64,6 +64,7 @@ class Turns:
 
     matrices: Array
     costs: Array
+    ndim: int
 
     @classmethod
     def of(cls, shapes: Shapes, grid: Grid) -> Self:
@@ -75,10 +76,10 @@ class Turns:
         costs[0] = 0
         telling = _change(shapes.whole, turns) > (-1 if several else _TELLING * shapes.whole.spread)
         telling[0] = True
-        return cls(turns[telling], costs[telling])
+        return cls(turns[telling], costs[telling], shapes.ndim)
 
     def promising(self, scores: Array) -> Array:
         """The numbers of the few that are worth refining, by their rough `scores`."""
         merits = scores - self.costs
         best = 1 + np.argsort(-merits[1:], kind="stable")[:_FINALISTS]
-        return best[merits[best] > merits[0] - _BEHIND]
+        return best[merits[best] > merits[0] - _BEHIND[self.ndim]]

@@ -71,8 +71,8 @@ def masks_turned_like(examples: Sequence[Example], shapes: Shapes) -> list[Examp
         overlaps = body.overlaps(model.labels, model.grid, body.poses_onto(target, turns))
         # Of the turns that fit about as well, as a symmetric shape has, the slightest is taken.
         best = (overlaps - _PER_RADIAN * (angles := angles_of(turns))).argmax()
-        needed = max(_LEAST_OVERLAP, _LEAST_MENDED * (1 - overlaps[0]))
-        clear = angles[best] > _SLIGHT and overlaps[best] - overlaps[0] > needed
+        upright = overlaps[angles < _SLIGHT].max()
+        clear = overlaps[best] - upright > max(_LEAST_OVERLAP, _LEAST_MENDED * (1 - upright))
         return _turned(example, turns[best].T) if clear else example
 
     return list(map(turned, examples))

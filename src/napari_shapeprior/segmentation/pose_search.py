@@ -132,9 +132,7 @@ def search_parts(image: Picture, whole: Dictionary, parts: Array, grid: Grid, dr
     (depth,), parts = whole.depths(np.eye(4)[None], points), parts.reshape(-1)
     layers, near = np.where(parts > 0, parts + 1, depth > _RIM), np.flatnonzero(depth < _AROUND_PARTS)
     near = near[_evenly(layers[near], _POINTS[3], rng)]
-    judge, starts = (
-        Judge(denoised(image), points[near], layers[near]),
-        zip((drawn, outlined), _PARTS_SLACK, strict=True),
-    )
+    judge = Judge(denoised(image), points[near], layers[near])
+    starts = zip((drawn, outlined), _PARTS_SLACK, strict=True)
     found = [_best_near(judge, image.grid, anchor, slack * deviations_of(whole), rng) for anchor, slack in starts]
     return max(found, key=lambda pair: pair[1])[0]

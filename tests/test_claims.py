@@ -9,7 +9,7 @@ import napari_shapeprior as sp
 from napari_shapeprior.kernels.levelset import descend, energies
 from napari_shapeprior.model.mixture import Mixture
 from napari_shapeprior.samples import contrast_pair, occluded_structure
-from napari_shapeprior.segmentation.weights import sparse_weights
+from napari_shapeprior.segmentation.weights import sparse_weights, weights_for
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
@@ -49,6 +49,13 @@ def test_a_mixed_shape_gets_its_weight_on_its_two_examples():
     assert np.argsort(-found)[:2].tolist() == [4, 11]
     assert found[[4, 11]].sum() > 0.85
     assert sp.segment(image, prior, start=phi < 0, sparsity=20).weights[4] > 0.999
+
+
+def test_among_hundreds_of_examples_the_nearest_give_the_same_weights():
+    distances, _ = lobed_shapes(300)
+    phi = 0.65 * distances[204] + 0.35 * distances[11]
+    misfit = (phi - distances)[:, np.abs(phi) < 3]
+    np.testing.assert_allclose(weights_for(misfit, 1, 0.2), sparse_weights(misfit @ misfit.T, 1, 0.2), atol=0.01)
 
 
 def test_from_a_rough_mask_a_high_sparsity_picks_the_nearest_example():

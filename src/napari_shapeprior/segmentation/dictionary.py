@@ -17,7 +17,7 @@ from ..model.grid import Grid, bounding_region, homogeneous, map_points
 from ..model.layout import scale_of
 from .distance import margins, signed_distance
 from .pose import Band, fit_pose, misfits, sample_band, unevenness
-from .weights import SPARSITY, sparse_weights
+from .weights import SPARSITY, weights_for
 
 _FRAME_VOXELS = {2: 200**2, 3: 56**3}
 _MARGIN = 0.2  # of the structure's size, on each side
@@ -120,7 +120,7 @@ class Dictionary:
         errors = []
         for number, trace in enumerate(traces[:_MOST_LEFT_OUT] if len(traces) > 1 else []):
             others = np.delete(misfits(trace.band, shapes, frame, poses[number], trace.grid), number, 0)
-            left = sparse_weights(others @ others.T, 1, SPARSITY) @ others
+            left = weights_for(others, 1, SPARSITY) @ others
             errors.append(np.sqrt(np.mean(left**2)) * scale_of(poses[number], trace.grid))
         # A few examples say little about the variety, so a typical value counts as half of one more.
         spread = (sum(errors) + 0.5 * _TYPICAL_SPREAD * size[spanned].mean()) / (len(errors) + 0.5)

@@ -10,7 +10,7 @@ from ..model.layout import scale_of
 from .dictionary import Dictionary
 from .placement import Placement
 from .pose import Band, fit_pose, misfits, sample_band
-from .weights import sparse_weights
+from .weights import weights_for
 
 _LEAST_SAMPLES = 8
 _GIVE = 0.25
@@ -61,7 +61,7 @@ class PosedShapes:
         if len(band.points) < _LEAST_SAMPLES:
             return self.on(grid)
         misfit = self._misfits(band, grid)
-        self.weights = sparse_weights(misfit @ misfit.T, *self._factors)
+        self.weights = weights_for(misfit, *self._factors)
         self._fit_pose(band, misfit, grid)
         psi = self.on(grid)
         return psi + self._broad_part(phi - psi, phi, grid)

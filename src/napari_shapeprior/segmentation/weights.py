@@ -6,6 +6,7 @@ from ..kernels.jit import Array
 from ..kernels.simplex import minimise_on_simplex
 
 SPARSITY = 0.2  # the default γ, for λ = 1
+_MOST_MIXED = 100
 
 
 def sparse_weights(gram: Array, shape_weight: float, sparsity: float, tolerance: float = 1e-4) -> Array:
@@ -17,3 +18,11 @@ def sparse_weights(gram: Array, shape_weight: float, sparsity: float, tolerance:
     grams = gram.reshape(-1, *gram.shape[-2:]).astype(float)
     distances = np.diagonal(grams, axis1=1, axis2=2)
     return minimise_on_simplex(shape_weight * grams, sparsity / 2 * distances, tolerance).reshape(gram.shape[:-1])
+
+
+def weights_for(misfits: Array, shape_weight: float, sparsity: float) -> Array:
+    """The same from the differences (m, n) themselves. Only the nearest are mixed, since the cost grows as m³."""
+    weights, distances = np.zeros(len(misfits)), np.einsum("mn,mn->m", misfits, misfits)
+    near = misfits[nearest := np.sort(np.argsort(distances, kind="stable")[:_MOST_MIXED])]
+    weights[nearest] = sparse_weights(near @ near.T, shape_weight, sparsity)
+    return weights

@@ -6,6 +6,7 @@ from phantoms import broken_ring, case, ellipse, noisy, overlap, phantom, worst
 from scipy import ndimage
 
 import napari_shapeprior as sp
+from napari_shapeprior.kernels.alignment import alignments, interleaved
 from napari_shapeprior.kernels.contrast import edge_directions
 from napari_shapeprior.model.grid import bounding_region
 
@@ -146,3 +147,16 @@ def test_a_box_that_is_off_does_not_move_what_the_example_images_place():
 def test_a_box_that_is_off_around_a_thin_structure(arches, shift):
     found = sp.segment(noisy(arch(10), 1, 0.25), arches, box=np.roll(arch(10), shift, (0, 1)))
     assert overlap(found.labels.data, arch(10)) > 0.93
+
+
+@pytest.mark.parametrize("shape", [(1, 20, 24), (12, 14, 16)])
+def test_alignments_agree_with_numpy(shape):
+    rng, ndim = np.random.default_rng(0), 2 + (shape[0] > 1)
+    directions = edge_directions(rng.normal(size=shape).astype("f4"), np.ones(3), 1.0, 1.0)
+    points, normals = rng.integers(-2, 22, (3, 300)) * (np.array(shape) > 1)[:, None], rng.normal(size=(3, 300))
+    normals[: 3 - ndim] = 0
+    within = ((points.T >= 0) & (points.T < shape)).all(1)
+    units, (rows, columns) = (normals / np.linalg.norm(normals, axis=0))[-ndim:, within], np.triu_indices(ndim)
+    expected = (units[rows] * units[columns] * directions[:, *points[:, within]]).sum() / 300
+    found = alignments(interleaved(directions), np.eye(4)[None], 2 * np.eye(3)[None], points + 0.3, normals)
+    np.testing.assert_allclose(found, expected, atol=1e-5)

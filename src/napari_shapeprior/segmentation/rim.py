@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..kernels.alignment import alignments, interleaved
 from ..kernels.contrast import edge_directions
 from ..kernels.jit import Array, as_float32
-from ..kernels.sampling import sample_posed
 from ..registration.features import Picture
 from .dictionary import Dictionary
 from .pose import Band
@@ -30,27 +30,17 @@ class Rim:
     def __init__(self, image: Picture, dictionary: Dictionary, count: int) -> None:
         band = Band.joined(filter(None, (dictionary.rim, dictionary.seams)))
         some = slice(None, None, 1 + len(band.points) // count)
-        self._grid, self._points, self._normals = image.grid, band.surface[some], band.normals[some]
-        self._directions = edge_directions(denoised(image), image.grid.voxel, _WINDOW, _QUIET)
+        self._grid, self._surface = image.grid, (as_float32(band.surface[some].T), as_float32(band.normals[some].T))
+        self._edges = interleaved(edge_directions(denoised(image), image.grid.voxel, _WINDOW, _QUIET))
 
-    def _weights(self, poses: Array) -> Array:
-        """What each channel of the edges' directions counts for at each point, as (channels, poses, points)."""
-        grid = self._grid
-        normals = as_float32((poses[:, :3, :3] @ grid.direction[:, grid.spanned]).transpose(2, 0, 1) @ self._normals.T)
-        rows, columns = np.triu_indices(len(normals))
-        return normals[rows] * normals[columns] / (len(self._normals) * (normals * normals).sum(0) + np.float32(1e-30))
+    def _turns(self, poses: Array) -> Array:
+        return (poses[:, :3, :3] @ (self._grid.direction * self._grid.spanned)).swapaxes(1, 2)
 
     def at(self, poses: Array) -> Array:
         """Up to 1, for any poses (n, 4, 4)."""
-        seen = sample_posed(self._directions, np.linalg.inv(poses @ self._grid.affine), self._points, fill=0)
-        return np.einsum("fdn,fdn->d", seen, self._weights(poses))
+        return alignments(self._edges, np.linalg.inv(poses @ self._grid.affine), self._turns(poses), *self._surface)
 
     def near(self, anchor: Array) -> Scores:
         """The same but quicker, for motions from the pose `anchor`. They must hardly turn it."""
-        weights, to_index = self._weights(anchor[None])[:, 0], np.linalg.inv(anchor @ self._grid.affine)
-
-        def scores(motions: Array) -> Array:
-            seen = sample_posed(self._directions, to_index @ motions, self._points, fill=0)
-            return np.einsum("fdn,fn->d", seen, weights)
-
-        return scores
+        turn, to_index = self._turns(anchor[None]), np.linalg.inv(anchor @ self._grid.affine)
+        return lambda motions: alignments(self._edges, to_index @ motions, turn.repeat(len(motions), 0), *self._surface)

@@ -155,7 +155,7 @@ def test_alignments_agree_with_numpy(shape):
     directions = edge_directions(rng.normal(size=shape).astype("f4"), np.ones(3), 1.0, 1.0)
     points, normals = rng.integers(-2, 22, (3, 300)) * (np.array(shape) > 1)[:, None], rng.normal(size=(3, 300))
     normals[: 3 - ndim] = 0
-    within = ((points.T >= 0) & (points.T < shape)).all(1)
+    within = ((points.T >= 0) & (shape > points.T)).all(1)
     units, (rows, columns) = (normals / np.linalg.norm(normals, axis=0))[-ndim:, within], np.triu_indices(ndim)
     expected = (units[rows] * units[columns] * directions[:, *points[:, within]]).sum() / 300
     found = alignments(interleaved(directions), np.eye(4)[None], 2 * np.eye(3)[None], points + 0.3, normals)

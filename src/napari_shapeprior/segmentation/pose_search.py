@@ -25,6 +25,7 @@ _SHIFT = 0.035
 _USUAL_VARIETY = 0.13  # the spread, in thicknesses, for which those hold
 _DRAWS, _ROUNDS = 96, 4
 _AROUND_PARTS, _PARTS_SLACK = 0.5, (1.3, 0.6)  # in thicknesses; and times the deviations, for each start
+_PARTS_POINTS = 2000
 _PENALTY = 0.0025  # in nats, for each squared deviation
 
 
@@ -131,7 +132,7 @@ def search_parts(image: Picture, whole: Dictionary, parts: Array, grid: Grid, dr
     rng, points = np.random.default_rng(0), grid.to_physical(np.indices(grid.shape).reshape(3, -1).T)
     (depth,), parts = whole.depths(np.eye(4)[None], points), parts.reshape(-1)
     layers, near = np.where(parts > 0, parts + 1, depth > _RIM), np.flatnonzero(depth < _AROUND_PARTS)
-    near = near[_evenly(layers[near], _POINTS[3], rng)]
+    near = near[_evenly(layers[near], _PARTS_POINTS, rng)]
     judge = Judge(denoised(image), points[near], layers[near])
     starts = zip((drawn, outlined), _PARTS_SLACK, strict=True)
     found = [_best_near(judge, image.grid, anchor, slack * deviations_of(whole), rng) for anchor, slack in starts]

@@ -176,10 +176,10 @@ def sample(source: Array, positions: Array, fill: float | None = None) -> Array:
     return out
 
 
-def sample_posed(image: Array, to_index: Array, points: Array, fill: float | None = None) -> Array:
+def sample_posed(image: Array, to_index: Array, points: Array) -> Array:
     """`image` (channels, z, y, x) at `points` (n, 3) under each of the matrices (m, 4, 4), as (channels, m, n)."""
     positions = multiply(to_index[:, :3].transpose(1, 0, 2).reshape(-1, 4), np.c_[points, np.ones(len(points))].T)
-    return sample(image, positions.reshape(3, -1), fill).reshape(len(image), len(to_index), -1)
+    return sample(image, positions.reshape(3, -1)).reshape(len(image), len(to_index), -1)
 
 
 def sample_labels(labels: Array, positions: Array) -> Array:

@@ -74,9 +74,11 @@ class Turns:
         costs = share * (_ANY + _FAR * np.minimum(angles / 45, 1) + several * _SWAPPING * (angles > 100))
         costs[np.linalg.det(turns) < 0] += _SWAPPING if several else share * _MIRRORED
         costs[0] = 0
-        telling = _change(shapes.whole, turns) > (-1 if several else _TELLING * shapes.whole.spread)
-        telling[0] = True
-        return cls(turns[telling], costs[telling], shapes.ndim)
+        if not several:  # the seams between several tell a turn, even if their rim is round
+            telling = _change(shapes.whole, turns) > _TELLING * shapes.whole.spread
+            telling[0] = True
+            turns, costs = turns[telling], costs[telling]
+        return cls(turns, costs, shapes.ndim)
 
     def promising(self, scores: Array) -> Array:
         """The numbers of the few that are worth refining, by their rough `scores`."""

@@ -130,11 +130,22 @@ def test_matrix_product(shape):
 
 def test_tally_and_look_up(shape):
     codes, phi = (5 * random(*shape)).astype("u2"), np.where(random(*shape, seed=1) < 0.3, -1, 1).astype("f4")
-    counts = regions.tally(codes, phi, 5, (1, 2, 3), (-9, 0, 0, 9)).sum((2, 3, 4))
+    counts = regions.tally(codes, phi, 5, (1, 2, 3), (-9, 0, 0, 9)).sum((1, 2, 3))
     assert counts.tolist() == [np.bincount(codes[side], minlength=5).tolist() for side in (phi < 0, phi > 0)]
     table = random(5, 1, 2, 3)
     expected = np.take_along_axis(filters.resize(table, shape), codes[None].astype(int), 0)[0]
-    np.testing.assert_allclose(regions.look_up(table, codes, phi, 2), expected, atol=1e-5)
+    np.testing.assert_allclose(regions.look_up(np.moveaxis(table, 0, -1), codes, phi, 2), expected, atol=1e-5)
+
+
+def test_local_odds(shape):
+    counts, nearness, overall = (4 * random(2, *shape, 6) - 2).clip(0), random(5, 5, seed=1), random(2, 5, seed=2)
+    local = counts[..., :5] @ nearness.T
+    totals = local.sum(-1, keepdims=True)
+    backing = 0.2 * totals.max((1, 2, 3), keepdims=True) + 1
+    inside, outside = (local + backing * overall.reshape(2, 1, 1, 1, 5)) / (totals + backing) + 0.01
+    odds = regions.local_odds(regions.spread(counts, nearness), overall, 0.2, 0.01)
+    np.testing.assert_allclose(odds[..., :5], outside / inside, rtol=1e-5)
+    np.testing.assert_array_equal(odds[..., 5], 1)
 
 
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (3.5, 1, 1.3)])

@@ -60,27 +60,72 @@ def tally_tones(values: Array, tones: Array, layers: Array) -> Array:
 @kernel
 def _tally(codes: Array, phi: Array, depths: tuple[float, float, float, float], out: Array) -> None:
     depth, height, width = phi.shape
-    columns = ((np.arange(width) + 0.5) * out.shape[4] / width).astype(np.uint32)
+    columns = ((np.arange(width) + 0.5) * out.shape[3] / width).astype(np.uint32)
     for z in range(depth):
         for y in range(height):
-            cz, cy = int((z + 0.5) * out.shape[2] / depth), int((y + 0.5) * out.shape[3] / height)
+            cz, cy = int((z + 0.5) * out.shape[1] / depth), int((y + 0.5) * out.shape[2] / height)
             line, code = phi[z, y], codes[z, y]
             for x in range(width):
                 if depths[0] < line[x] < depths[1]:
-                    out[0, code[x], cz, cy, columns[x]] += 1
+                    out[0, cz, cy, columns[x], code[x]] += 1
                 elif depths[2] < line[x] < depths[3]:
-                    out[1, code[x], cz, cy, columns[x]] += 1
+                    out[1, cz, cy, columns[x], code[x]] += 1
 
 
 def tally(
     codes: Array, phi: Array, count: int, cells: tuple[int, ...], depths: tuple[float, float, float, float]
 ) -> Array:
-    """How often each code is seen in each cell, as (2, count, *cells): inside and outside.
+    """How often each code is seen in each cell, as (2, *cells, count): inside and outside.
 
     `depths` are the values of φ at which each side begins and ends. No code may reach `count`.
     """
-    out = np.zeros((2, count, *cells), np.float32)
+    out = np.zeros((2, *cells, count), np.float32)
     _tally(codes, phi, tuple(map(float, depths)), out)
+    return out
+
+
+@kernel
+def _spread(counts: Array, shares: Array, out: Array) -> None:
+    for cell in range(len(counts)):
+        for code in range(len(shares)):
+            count = counts[cell, code]
+            if count != 0:
+                for i in range(len(shares)):
+                    out[cell, i] += count * shares[code, i]
+
+
+def spread(counts: Array, nearness: Array) -> Array:
+    """``counts @ nearness.T`` for a `tally`, which is mostly zeros. Codes that `nearness` lacks count for nothing."""
+    out, lines = np.zeros_like(counts), (-1, counts.shape[-1])
+    _spread(counts.reshape(lines), as_float32(nearness.T), out.reshape(lines))
+    return out
+
+
+@kernel
+def _odds(local: Array, overall: Array, backing: float, floor: np.float32, out: Array) -> None:
+    totals = np.empty(local.shape[:2], np.float32)
+    for side in range(2):
+        for cell in range(local.shape[1]):
+            line, total = local[side, cell], np.float32(0)
+            for i in range(len(line)):
+                total += line[i]
+            totals[side, cell] = total
+    a, b = np.float32(backing * totals[0].max() + 1), np.float32(backing * totals[1].max() + 1)
+    inside, outside = a * overall[0], b * overall[1]
+    for cell in range(len(out)):
+        near, far, target = local[0, cell], local[1, cell], out[cell]
+        p, q = np.float32(1) / (totals[0, cell] + a), np.float32(1) / (totals[1, cell] + b)
+        for i in range(len(inside)):
+            target[i] = (q * (far[i] + outside[i]) + floor) / (p * (near[i] + inside[i]) + floor)
+
+
+def local_odds(local: Array, overall: Array, backing: float, floor: float) -> Array:
+    """``p_out / p_in`` (*cells, codes), or 1 for codes that the `overall` densities (2, codes) lack.
+
+    Those add to a `spread` tally, with `backing` times the weight of its fullest cell.
+    """
+    out, count = np.ones(local.shape[1:], np.float32), local.shape[-1]
+    _odds(local.reshape(2, -1, count), as_float32(overall), backing, np.float32(floor), out.reshape(-1, count))
     return out
 
 
@@ -95,33 +140,33 @@ def _look_up(table: Array, codes: Array, phi: Array, band: float, out: Array, st
     depth, height, width = phi.shape
     left, right, share = np.empty(width, np.uint32), np.empty(width, np.uint32), np.empty(width, np.float32)
     for x in range(width):
-        left[x], right[x], share[x] = _cell(x, width, table.shape[3])
+        left[x], right[x], share[x] = _cell(x, width, table.shape[2])
     for row in range(start, stop):
         z, y = divmod(row, height)
-        (z0, z1, tz), (y0, y1, ty) = _cell(z, depth, table.shape[1]), _cell(y, height, table.shape[2])
+        (z0, z1, tz), (y0, y1, ty) = _cell(z, depth, table.shape[0]), _cell(y, height, table.shape[1])
         a, b, c, d = np.float32((1 - tz) * (1 - ty)), np.float32((1 - tz) * ty), np.float32(tz * (1 - ty)), tz * ty
         for x in range(width):
             value = np.float32(0)
             if abs(phi[z, y, x]) < band:
                 k, i, j = codes[z, y, x], left[x], right[x]
                 p = (
-                    a * table[k, z0, y0, i]
-                    + b * table[k, z0, y1, i]
-                    + c * table[k, z1, y0, i]
-                    + d * table[k, z1, y1, i]
+                    a * table[z0, y0, i, k]
+                    + b * table[z0, y1, i, k]
+                    + c * table[z1, y0, i, k]
+                    + d * table[z1, y1, i, k]
                 )
                 q = (
-                    a * table[k, z0, y0, j]
-                    + b * table[k, z0, y1, j]
-                    + c * table[k, z1, y0, j]
-                    + d * table[k, z1, y1, j]
+                    a * table[z0, y0, j, k]
+                    + b * table[z0, y1, j, k]
+                    + c * table[z1, y0, j, k]
+                    + d * table[z1, y1, j, k]
                 )
                 value = p + share[x] * (q - p)
             out[z, y, x] = value
 
 
 def look_up(table: Array, codes: Array, phi: Array, band: float) -> Array:
-    """Each voxel's entry in `table` (codes, *cells), interpolated between cells; 0 farther than `band` from φ = 0."""
+    """Each voxel's entry in `table` (*cells, codes), interpolated between cells; 0 farther than `band` from φ = 0."""
     out = np.empty(phi.shape, np.float32)
     run_rows(_look_up, phi.shape[0] * phi.shape[1], phi.size * 2, table, codes, phi, float(band), out)
     return out

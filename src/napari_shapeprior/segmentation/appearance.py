@@ -8,8 +8,7 @@ from scipy.special import expit
 from ..kernels.contrast import blur, edge_strength
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
-from ..kernels.products import multiply
-from ..kernels.regions import encode, look_up, tally
+from ..kernels.regions import encode, local_odds, look_up, spread, tally
 from ..kernels.sampling import sampling_step
 from ..model.grid import Grid
 from ..model.mixture import Mixture
@@ -113,8 +112,8 @@ class Appearance:
     def speed(self, phi: Array, band: float = BAND) -> Array:
         """Refit both mixtures by EM, and return ``log p_out − log p_in`` within `band` of the contour."""
         centres, known, locality = self.centres, self.centres.shape[1], self._locality
-        local = tally(self.codes, phi, known + 1, self._cells, self._depths)[:, :known]
-        counts = local.sum((2, 3, 4), float)
+        local = tally(self.codes, phi, known + 1, self._cells, self._depths)
+        counts = np.einsum("szyxk->sk", local)[:, :known].astype(float)
         if self.mixtures:
             self.mixtures = [
                 m.refit(centres, c, floor=_LEAST_DEVIATION) for m, c in zip(self.mixtures, counts, strict=True)
@@ -125,18 +124,11 @@ class Appearance:
         overall /= overall.sum(1, keepdims=True)
 
         # Each stretch of boundary has neighbours of its own, so nearby voxels add narrow components to both.
-        local = smooth(local, (locality.blur,) * 3).reshape(2, known, -1)
-        nearby = local.sum(1, keepdims=True)
-        backing = locality.backing * nearby.max(2, keepdims=True) + 1
-        density = (
-            np.array([multiply(self.nearness, side) for side in local]) + backing * as_float32(overall)[..., None]
-        ) / (nearby + backing)
-        density += np.float32(0.1 * np.exp(-locality.sure) / known)
-        ratio = np.log(density[1] / density[0])
+        local = smooth(spread(local, self.nearness), (0, locality.blur, 0))
+        local = smooth(local.reshape(*local.shape[:3], -1), (locality.blur, locality.blur, 0)).reshape(local.shape)
+        odds = local_odds(local, overall, locality.backing, 0.1 * np.exp(-locality.sure) / known)
         strength = 3 * _total_variation(overall) ** _SEPARATION_POWER
-        table = np.zeros((known + 1, *self._cells), np.float32)
-        table[:known] = (strength * np.tanh(ratio / locality.sure)).reshape(known, *self._cells)
-        return look_up(table, self.codes, phi, band)
+        return look_up(strength * np.tanh(np.log(odds) / locality.sure), self.codes, phi, band)
 
     def separation(self, phi: Array, width: float) -> float:
         """From 0 to 1: how little the intensities within `width` of a contour have in common on its two sides."""

@@ -1,50 +1,27 @@
 """Correcting a result with clicks and scribbles."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
-from ..kernels.jit import Array, as_float32
-from ..kernels.rims import depth_in, holes_in
+from ..kernels.jit import Array
+from ..kernels.rims import depth_in
 from ..kernels.sampling import sample
 from ..model.errors import InputError
-from ..model.grid import Grid, bounding_region
+from ..model.grid import bounding_region
 from ..model.volume import Volume
 from .canvas import Canvas
 from .contour import Contour
-from .distance import quick_distance
-from .marks import marked_voxels
+from .islands import flip_islands
+from .marks import Marks, marked_voxels
+from .neighbours import Neighbours, holds_any
 from .pushing import push_for_click, push_for_scribble
 from .result import Outline, Segmentation, region_of
 
 _MOST_PUSHES = 40  # for one scribble; whatever is left is still set voxel by voxel
 _SLIVER = 4.0, 0.2  # half its width, at most: in voxels, and as a share of the structure's depth
-_MOST_IN_A_CLICK, _NEARBY = 4, 7  # marks, as the mouse may slip; within so many voxels
-_MIDDLE, _LEAST_DEPTH = 0.6, 1.5  # of a mark that means a whole island: as a share of its depth, and in voxels
-
-
-@dataclass(frozen=True, eq=False)
-class _Marks:
-    """Indices (3, n) on `grid`, and for each 1 to include it or −1 to exclude it."""
-
-    positions: Array
-    signs: Array
-    grid: Grid
-
-    @classmethod
-    def on(cls, grid: Grid, points: Array, inside: Array) -> Self:
-        return cls(as_float32(grid.to_index(points).T), np.where(inside, 1, -1), grid)
-
-    def misses(self, contour: Contour) -> Array:
-        """How far each lies on the wrong side. Beyond the grid is outside."""
-        return self.signs * sample(contour.phi[None], self.positions, 1.0)[0]
-
-    def is_click(self, number: int) -> bool:
-        """Or else part of a scribble."""
-        offsets = self.positions.T[self.signs == self.signs[number]] - self.positions[:, number]
-        return int((np.linalg.norm(offsets * self.grid.voxel, axis=1) < _NEARBY).sum()) <= _MOST_IN_A_CLICK
+_PASSES = 3  # a structure that has given way to another may have lost a mark of its own
 
 
 def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) -> Segmentation:
@@ -73,11 +50,14 @@ def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) ->
     latest = len(index) - 1 - np.unique(np.ravel_multi_index(tuple(index[::-1].T), grid.shape), return_index=True)[1]
     index, ids, wanted = index[latest], ids[latest], wanted[latest]
 
-    outlines = {}
-    for label, outline in found.outlines.items():
-        concerned = wanted | (ids == label) | (ids == 0)
-        points = outline.canvas.points(index[concerned])
-        outlines[label] = _obey(outline, points, (wanted & (ids == label))[concerned])
+    outlines, pending = dict(found.outlines), list(found.outlines)
+    for _ in range(_PASSES):
+        robbed: set[int] = set()
+        for label in pending:
+            own = (ids == label) | (ids == 0)
+            outlines |= (changed := _obey(label, outlines, outlines[label].canvas.points(index[own]), wanted[own]))
+            robbed |= changed.keys() - {label}
+        pending = sorted(robbed)
     result = replace(found, outlines=outlines, marks=(index, ids, wanted))
     labels = _relabelled(result, [one for label, one in outlines.items() if one is not found.outlines[label]])
     there = labels.data[tuple(index.T)]
@@ -115,7 +95,7 @@ def _covering(contour: Contour, points: Array) -> Contour:
     index = grid.to_index(points)
     lacking = np.maximum(8 - index, index + 9 - grid.shape).max(0, initial=0)
     if not ((lacking > 4) & grid.spanned).any():
-        return replace(contour, phi=contour.phi.copy(), psi=contour.psi.copy(), speed=contour.speed.copy())
+        return contour
     widths = np.ceil(lacking).astype(int) * grid.spanned
     pad = widths[:, None]
     phi, psi = (
@@ -126,61 +106,28 @@ def _covering(contour: Contour, points: Array) -> Contour:
     return replace(contour, phi=phi, psi=psi, speed=speed, edges=edges, grid=grid.padded(widths))
 
 
-def _obey(outline: Outline, points: Array, inside: Array) -> Outline:
-    """The same outline, if it obeys the marks already."""
-    if (_Marks.on(outline.contour.grid, points, inside).misses(outline.contour) < 0).all():
-        return outline
-    contour = _covering(outline.contour, points[inside])
-    marks = _Marks.on(contour.grid, points, inside)
+def _obey(label: int, outlines: dict[int, Outline], points: Array, inside: Array) -> dict[int, Outline]:
+    """Those that change so that the one with this `label` obeys its marks."""
+    outline, included = outlines[label], points[inside]
+    others = {other: one.contour for other, one in outlines.items() if other != label} if inside.any() else {}
+    obeys = (Marks.on(outline.contour.grid, points, inside).misses(outline.contour) < 0).all()
+    if obeys and not any(holds_any(other, included) for other in others.values()):
+        return {}
+    contour = _covering(outline.contour, included)
+    neighbours, marks = Neighbours(contour, others, included), Marks.on(contour.grid, points, inside)
+    contour = replace(contour, phi=neighbours.shown.copy(), psi=contour.psi.copy(), speed=contour.speed.copy())
     for sign in -1, 1:
-        _flip_islands(contour, marks, sign)
+        flip_islands(contour, marks, sign, neighbours.bodies)
     before = contour.phi < 0
     if scribbles := _push_past(contour, marks, outline.canvas):
         for sign in scribbles:
             _clear_slivers(contour, before, sign)
         _push_past(contour, marks, outline.canvas)
-    return replace(outline, contour=contour)
+    contour, changed = neighbours.settled(contour)
+    return {other: replace(outlines[other], contour=one) for other, one in (changed | {label: contour}).items()}
 
 
-def _flip_islands(contour: Contour, marks: _Marks, sign: int) -> None:
-    """In place, remove each stray piece (`sign` −1) or fill each hole (1) that has such a click in its middle.
-
-    A scribble shows the extent of a mistake, which may be only part of a piece.
-    """
-    index = np.rint(marks.positions).astype(int)
-    on_grid = ((index.T >= 0) & (contour.grid.shape > index.T)).all(1)
-    ours, opposed = (np.flatnonzero(on_grid & (marks.signs == one)) for one in (sign, -sign))
-    if not ((depths := sign * contour.phi[*index[:, ours]]) >= _LEAST_DEPTH).any():
-        return
-    wrong = (contour.phi < 0) == (sign < 0)
-    parts, is_island = holes_in(~wrong) if sign > 0 else _strays_in(wrong)
-    is_island[parts[*index[:, opposed]]] = False
-    numbers = parts[*index[:, ours]]
-    if not is_island[numbers].any():
-        return
-    regions, flipped = ndimage.find_objects(parts), np.zeros_like(wrong)
-    for number in np.unique(numbers[is_island[numbers]]):
-        island = parts[region := regions[number - 1]] == number
-        deepest = int(np.where(numbers == number, depths, -np.inf).argmax())
-        middle = max(_MIDDLE * np.abs(contour.phi[region][island]).max(), _LEAST_DEPTH)
-        if depths[deepest] >= middle and marks.is_click(ours[deepest]):
-            flipped[region] |= island
-    if flipped.any():
-        distance = np.abs(quick_distance((contour.phi < 0) ^ flipped, contour.grid))
-        stale = flipped | ~wrong & (distance > np.abs(contour.phi) + 1)
-        contour.phi[stale] = contour.psi[stale] = -sign * np.maximum(distance[stale], 0.5)
-        contour.speed[stale] = 0
-
-
-def _strays_in(mask: Array) -> tuple[Array, Array]:
-    """Its numbered pieces, and for each number whether that is a piece other than the largest."""
-    parts, count = ndimage.label(mask)
-    stray = np.arange(count + 1) > 0
-    stray[np.bincount(parts[mask]).argmax() if count > 1 else count] = False
-    return parts, stray
-
-
-def _push_past(contour: Contour, marks: _Marks, canvas: Canvas) -> set[int]:
+def _push_past(contour: Contour, marks: Marks, canvas: Canvas) -> set[int]:
     """Push past the worst disobeyed mark until all are obeyed. Return the signs of any scribbles that it took."""
     scribbles = set()
     for _ in range(_MOST_PUSHES):

@@ -1,15 +1,20 @@
 """Clicks and scribbles, as voxels of the image."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from ..kernels.jit import Array
+from ..kernels.jit import Array, as_float32
+from ..kernels.sampling import sample
 from ..model.errors import InputError
 from ..model.grid import Grid
 from ..model.intensity import mask_on
 from ..model.volume import Volume
+from .contour import Contour
+
+_MOST_IN_A_CLICK, _NEARBY = 4, 7  # marks, as the mouse may slip; within so many voxels
 
 
 def marked_voxels(marks: Any, name: str, grid: Grid) -> dict[int | None, Array]:
@@ -32,3 +37,25 @@ def marked_voxels(marks: Any, name: str, grid: Grid) -> dict[int | None, Array]:
     if not ((index >= 0) & (index < grid.shape)).all():
         raise InputError(f"A point to {name} lies outside the image. Give physical coordinates, in array order.")
     return {None: index.astype(int)}
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """Indices (3, n) on `grid`, and for each 1 to include it or −1 to exclude it."""
+
+    positions: Array
+    signs: Array
+    grid: Grid
+
+    @classmethod
+    def on(cls, grid: Grid, points: Array, inside: Array) -> Self:
+        return cls(as_float32(grid.to_index(points).T), np.where(inside, 1, -1), grid)
+
+    def misses(self, contour: Contour) -> Array:
+        """How far each lies on the wrong side. Beyond the grid is outside."""
+        return self.signs * sample(contour.phi[None], self.positions, 1.0)[0]
+
+    def is_click(self, number: int) -> bool:
+        """Or else part of a scribble."""
+        offsets = self.positions.T[self.signs == self.signs[number]] - self.positions[:, number]
+        return int((np.linalg.norm(offsets * self.grid.voxel, axis=1) < _NEARBY).sum()) <= _MOST_IN_A_CLICK

@@ -157,3 +157,11 @@ def test_clicks_among_many_objects_give_the_labels_of_their_level_sets(seed):
     np.testing.assert_array_equal(found.labels.data, found.labels_on(found.labels.grid).data)
     np.testing.assert_array_equal(first.labels.data, labels)
     assert (found.labels.data != labels).any()
+
+
+def test_a_click_spares_the_surroundings_of_an_earlier_one_of_the_other_kind():
+    labels = ellipse((120, 160), (30, 70))
+    first = sp.correct(sp.reopen(noisy(0 * labels), labels), exclude=(32, 70))
+    changed = sp.correct(first, include=(22, 86)).labels.data != first.labels.data
+    assert changed[22:30, 82:90].all()
+    assert not changed[29:36, 67:74].any()

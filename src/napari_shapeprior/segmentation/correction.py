@@ -136,7 +136,7 @@ def _push_past(contour: Contour, marks: Marks, canvas: Canvas) -> set[int]:
         worst = int(misses.argmax())
         position, depth, sign = marks.positions[:, worst], float(misses[worst]), int(marks.signs[worst])
         if marks.is_click(worst):
-            push_for_click(contour, position, depth, sign, canvas)
+            push_for_click(contour, position, depth, sign, canvas, marks.positions[:, marks.signs != sign])
         else:
             push_for_scribble(contour, position, depth, sign)
             scribbles.add(sign)

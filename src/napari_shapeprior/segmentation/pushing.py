@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..kernels.contrast import blur
+from ..kernels.distances import distance_across
 from ..kernels.filters import resize, smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.levelset import descend, redistance
@@ -17,26 +18,28 @@ from .contour import Contour
 # How far a push goes at most and how wide it is, in depths of its mark, and then its least width in voxels.
 # People click in the middle of a mistake, so the true boundary lies beyond. A scribble shows the mistake's extent
 # itself, and may run right up to that boundary.
-_CLICK, _SCRIBBLE = (3.3, 0.95, 5.0), (1.2, 0.25, 3.5)
+_CLICK, _SCRIBBLE = (2.3, 0.95, 5.0), (1.2, 0.25, 3.5)
 _BROADER, _MOST_BROADER = 0.35, 15.0  # a thick structure has long mistakes: a share of its depth, up to so many voxels
-_TOLL, _UNLIKE_TOLL = 0.55, 8.0  # for each depth of the click that a way is long
-_BARRIER = 12.0  # a cost at which the push dies out, so that a clear edge stops it
+_TOLL, _UNLIKE_TOLL = 0.165, 4.0  # for each depth of the click that a way is long
+_BARRIER = 3.6  # a cost at which the push dies out, so that a clear edge stops it
 _MOST_LOOKED_AT = 60_000  # voxels
 _DENOISE = 0.75  # voxels
 _TRUST = 0.25  # what is left of the image's force near a mark, where it has just been proved wrong
-_HOLD = 0.8  # the pull towards the pushed contour
+_HOLD, _MOST_BETA = 0.56, 2.0  # the pull towards the pushed contour, and the cost of its length
+_SHELTER = 0.6  # around a mark of the other kind
 
 
-def push_for_click(contour: Contour, position: Array, depth: float, sign: int, canvas: Canvas) -> None:
+def push_for_click(contour: Contour, position: Array, depth: float, sign: int, canvas: Canvas, opposed: Array) -> None:
     """Move the boundary past `position`, which is `depth` on the wrong side of it, in place. `sign` is 1 to include.
 
-    It goes as far as the image looks as it does at the click.
+    It goes as far as the image looks as it does at the click, and spares the `opposed` positions (3, n).
     """
     push, spread, least = _CLICK
     width = spread * depth + least + np.clip(-_BROADER * contour.phi.min(), 0, _MOST_BROADER)
     around = _Around(contour, position, float(width))
     cost = _unlikeness(canvas, around.part, np.sqrt(around.squares), depth)
     around.window *= np.exp(-((cost / _BARRIER) ** 2)) / (1 + cost)
+    around.spare(opposed)
     around.move(push * depth, depth, sign)
 
 
@@ -58,14 +61,24 @@ class _Around:
         self.window = ((np.exp(self.squares / np.float32(-2 * width**2)) - 0.05) / 0.95).clip(0)
         self.window *= _facing(contour.phi[self._region], self.part, self._centre)
 
+    def spare(self, positions: Array) -> None:
+        """Pushing past an earlier mark would only set off a push back."""
+        index = np.rint(positions.T - [side.start for side in self._region]).astype(int)
+        if (index := index[((index >= 0) & (index < self.part.shape)).all(1)]).size:
+            marked = np.zeros(self.part.shape, bool)
+            marked[*index.T] = True
+            squares = (distance_across(marked, self._contour.grid.voxel) * ~marked) ** 2
+            self.window *= squares / (squares + _SHELTER * self.squares + np.float32(1e-6))
+
     def move(self, length: float, depth: float, sign: int) -> None:
         """The level set then resumes, held near the pushed contour."""
         contour, region, window, voxel = self._contour, self._region, self.window, self._contour.grid.voxel
         before, shift = contour.phi[region].copy(), np.float32(sign * (length + 0.1)) * window
         target, edges, hold = before - shift, as_float32(contour.edges[region]), _HOLD / (1 + depth / 2)
         speed, phi = _TRUST * (1 - window) * contour.speed[region], redistance(target, voxel, 3)
+        beta = min(contour.beta, _MOST_BETA)
         for _ in range(3):
-            phi = redistance(descend(phi, speed, edges, target, voxel, min(contour.beta, 1.0), hold, 1.0, 3), voxel, 2)
+            phi = redistance(descend(phi, speed, edges, target, voxel, beta, hold, 1.0, 3), voxel, 2)
         phi = before + np.minimum(4 * window, 1) * (phi - before)
         if (miss := sign * float(sample(phi[None], self._centre[:, None])[0, 0])) > -0.25:
             bump = (1 - self.squares / (2 * (1 + max(miss, 0) + voxel.max())) ** 2).clip(0) ** 2
@@ -87,7 +100,7 @@ def _facing(phi: Array, part: Grid, centre: Array) -> Array:
 
 def _unlikeness(canvas: Canvas, part: Grid, apart: Array, depth: float) -> Array:
     """The cost of the way from a click to each voxel. Voxels unlike the click's own, beyond their noise, cost more."""
-    grid, length = part.within(_MOST_LOOKED_AT), depth + 1.5
+    grid, length = part.within(_MOST_LOOKED_AT), depth + 2
     apart, tones = resize(apart, grid.shape), _tones(canvas, grid)
     known = ~np.isnan(tones[0])
     radii = 0.7 * depth**0.5, 1.5 * length**0.5, 5 * (length + 1)  # for its tone, its noise, and the contrast around it

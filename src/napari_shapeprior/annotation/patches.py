@@ -10,9 +10,9 @@ from skimage.segmentation import watershed
 
 from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
-from ..kernels.rims import best_loop, cleared, depth_in, holes_in, rim_of
+from ..kernels.rims import best_loop, cleared, holes_in
 from ..kernels.sampling import sample
-from ..registration.features import Picture
+from ..segmentation.relief import Relief
 
 LARGE = 0.2  # a piece, as a share of the largest
 _RAYS, _MOST_RAYS, _DEPTHS = 56, 300, 32  # around a circle; around anything; and the samples along each
@@ -31,19 +31,8 @@ def pieces(mask: Array, anchor: Array, share: float = 1) -> Array:
     return filled(cleared((votes >= max(share * votes.max(), 1)).take(parts)))
 
 
-class Scene:
-    """A picture, smoothed. Masks are (z, y, x) on its grid, and lengths are in its finest voxel."""
-
-    def __init__(self, picture: Picture) -> None:
-        self.grid = grid = picture.grid
-        self._values = blur(picture.values, 1 / grid.voxel, least=0.5)
-        self.known = ~np.isnan(self._values[0])
-        self.border = np.zeros(grid.shape, bool)
-        self.border.flat[rim_of(depth_in(self.known, grid.voxel))] = True
-        self.slopes = np.zeros((len(self._values), 3, *grid.shape), np.float32)
-        for axis in np.flatnonzero(grid.spanned).tolist():
-            self.slopes[:, axis] = np.nan_to_num(np.gradient(self._values, float(grid.voxel[axis]), axis=1 + axis))
-        self.edges = np.sqrt((self.slopes**2).sum((0, 1)))
+class Scene(Relief):
+    """The masks that one picture suggests."""
 
     def unlikeness(self, among: Array, rank: float) -> Array:
         """Each voxel's distance in colour from the voxel at that `rank` in brightness, from 0 to 1."""

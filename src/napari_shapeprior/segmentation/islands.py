@@ -1,4 +1,4 @@
-"""Stray pieces and holes, which one click removes whole."""
+"""Changing the side of a whole region, such as a stray piece or a hole."""
 
 from collections.abc import Callable
 
@@ -39,10 +39,17 @@ def flip_islands(contour: Contour, marks: Marks, sign: int, others: Callable[[],
         middle = max(_MIDDLE * np.abs(contour.phi[region][island]).max(), _LEAST_DEPTH)
         if depths[deepest] >= middle and marks.is_click(ours[deepest]):
             flipped[region] |= island
-    if flipped.any():
-        distance = np.abs(quick_distance((contour.phi < 0) ^ flipped, contour.grid))
-        stale = flipped | ~wrong & (distance > np.abs(contour.phi) + 1)
-        contour.phi[stale] = contour.psi[stale] = -sign * np.maximum(distance[stale], 0.5)
+    flip(contour, flipped, sign)
+
+
+def flip(contour: Contour, mask: Array, sign: int) -> None:
+    """In place, put all of `mask` inside (`sign` 1) or outside (−1)."""
+    wrong = (contour.phi < 0) == (sign < 0)
+    if (flipped := mask & wrong).any():
+        distance = np.maximum(np.abs(quick_distance((contour.phi < 0) ^ flipped, contour.grid)), 0.5)
+        change = distance - np.abs(contour.phi)
+        stale = flipped | np.where(wrong, change < -1, change > 1)
+        contour.phi[stale] = contour.psi[stale] = np.where(wrong & ~flipped, sign, -sign)[stale] * distance[stale]
         contour.speed[stale] = 0
 
 

@@ -51,11 +51,25 @@ class Marks:
     def on(cls, grid: Grid, points: Array, inside: Array) -> Self:
         return cls(as_float32(grid.to_index(points).T), np.where(inside, 1, -1), grid)
 
+    @property
+    def points(self) -> Array:
+        return self.grid.to_physical(self.positions.T)
+
     def misses(self, contour: Contour) -> Array:
         """How far each lies on the wrong side. Beyond the grid is outside."""
-        return self.signs * sample(contour.phi[None], self.positions, 1.0)[0]
+        index, grid = self.positions.T, self.grid
+        past = (index - index.clip(-0.5, np.subtract(grid.shape, 0.5))) * grid.spanned
+        phi, beyond = sample(contour.phi[None], self.positions)[0], np.linalg.norm(past * grid.voxel, axis=1)
+        return self.signs * np.where(beyond > 0, np.maximum(phi, 0) + beyond, phi)
 
     def is_click(self, number: int) -> bool:
         """Or else part of a scribble."""
         offsets = self.positions.T[self.signs == self.signs[number]] - self.positions[:, number]
         return int((np.linalg.norm(offsets * self.grid.voxel, axis=1) < _NEARBY).sum()) <= _MOST_IN_A_CLICK
+
+
+def nearest_voxels(points: Array, grid: Grid) -> Array:
+    """A mask of those of the physical `points` that lie on `grid`."""
+    index, mask = np.rint(grid.to_index(points)).astype(int), np.zeros(grid.shape, bool)
+    mask[*index[((index >= 0) & (index < grid.shape)).all(1)].T] = True
+    return mask

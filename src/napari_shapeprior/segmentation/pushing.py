@@ -14,6 +14,7 @@ from ..model.grid import Grid, Region
 from ..model.layout import carried
 from .canvas import Canvas
 from .contour import Contour
+from .marks import nearest_voxels
 
 # How far a push goes at most and how wide it is, in depths of its mark, and then its least width in voxels.
 # People click in the middle of a mistake, so the true boundary lies beyond. A scribble shows the mistake's extent
@@ -32,7 +33,7 @@ _SHELTER = 0.6  # around a mark of the other kind
 def push_for_click(contour: Contour, position: Array, depth: float, sign: int, canvas: Canvas, opposed: Array) -> None:
     """Move the boundary past `position`, which is `depth` on the wrong side of it, in place. `sign` is 1 to include.
 
-    It goes as far as the image looks as it does at the click, and spares the `opposed` positions (3, n).
+    It goes as far as the image looks as it does at the click, and spares the `opposed` physical points.
     """
     push, spread, least = _CLICK
     width = spread * depth + least + np.clip(-_BROADER * contour.phi.min(), 0, _MOST_BROADER)
@@ -61,12 +62,9 @@ class _Around:
         self.window = ((np.exp(self.squares / np.float32(-2 * width**2)) - 0.05) / 0.95).clip(0)
         self.window *= _facing(contour.phi[self._region], self.part, self._centre)
 
-    def spare(self, positions: Array) -> None:
+    def spare(self, points: Array) -> None:
         """Pushing past an earlier mark would only set off a push back."""
-        index = np.rint(positions.T - [side.start for side in self._region]).astype(int)
-        if (index := index[((index >= 0) & (index < self.part.shape)).all(1)]).size:
-            marked = np.zeros(self.part.shape, bool)
-            marked[*index.T] = True
+        if (marked := nearest_voxels(points, self.part)).any():
             squares = (distance_across(marked, self._contour.grid.voxel) * ~marked) ** 2
             self.window *= squares / (squares + _SHELTER * self.squares + np.float32(1e-6))
 

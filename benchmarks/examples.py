@@ -2,8 +2,8 @@
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
 (images without the structure), `turned` and `askew` (any orientation, from images and from masks), `several`
-(structures, from masks), `placing` (rough boxes, a click), `clicks` (simulated corrections) and `costs` (many
-examples, many structures).
+(structures, from masks), `placing` (rough boxes, a click), `clicks` and `mistakes` (simulated corrections)
+and `costs` (many examples, many structures).
 """
 
 import sys
@@ -253,6 +253,22 @@ def clicks(suite: str) -> None:
     row(suite, before, after, (after - before) / (1 - before), np.median(seconds))
 
 
+def mistakes(suite: str) -> None:
+    """The error that one click removes, when a ball on the true outline has been cut out of it, or added to it."""
+    rng, removed = np.random.default_rng(0), []
+    for case in (case for fold in SUITES[suite]["folds"] for case in fold["targets"]):
+        image, truth = read(suite, "images", case), whole_structure(suite, case).data > 0
+        spacing, centre = image.grid.spacing, rng.choice(np.argwhere(truth & ~ndimage.binary_erosion(truth)))
+        radius = rng.uniform(0.25, 0.6) * (truth.sum() * spacing.prod()) ** (1 / truth.ndim)
+        ball = radius > np.linalg.norm((np.indices(truth.shape).T - centre) * spacing, axis=-1).T
+        for kind, labels in ("include", truth & ~ball), ("exclude", truth | ball):
+            depth = ndimage.distance_transform_edt(labels != truth, spacing)
+            click = image.grid.to_physical(rng.choice(np.argwhere(depth >= 0.75 * depth.max())))
+            fixed = sp.correct(sp.reopen(image, labels), **{kind: click}).labels.data > 0
+            removed.append(1 - (fixed != truth).sum() / (labels != truth).sum())
+    row(suite, *np.reshape(removed, (-1, 2)).mean(0))
+
+
 def costs() -> None:
     """Seconds to segment with 10 and 100 examples, and with 1 and 50 structures."""
 
@@ -293,6 +309,7 @@ if __name__ == "__main__":
         "counts",
         "placing",
         "clicks",
+        "mistakes",
         "costs",
     ):
         print(globals()[part].__doc__)

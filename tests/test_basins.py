@@ -56,7 +56,7 @@ def test_a_missed_piece_is_found_on_thick_slices_with_missing_data_between():
     assert overlap((sp.correct(opened, include=middle).labels.data > 0) & ~first, second) > 0.8
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_a_far_click_on_nothing_adds_only_a_dab(seed, ndim):
     first, _, middle = pair(ndim, 60)

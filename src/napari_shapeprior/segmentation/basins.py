@@ -27,6 +27,7 @@ _CLOSE, _BLURRY = 1.4, 1.3  # a last view, beside the basin; and the size of vox
 _RADII = 0.95, 0.7, 0.5, 0.35, 0.22  # beyond which the rest begins, as shares of the reach
 _POWER, _FLAT = 3, 0.015  # of an edge's toll; and the toll where there is none
 _SPOT, _SHORE, _ROUNDING = 1.5, 1.5, 0.6  # voxels
+_ABOVE_NOISE = 1.6  # a rim's edges, beside the usual ones; noise has ridges to follow too
 # Merits are in units of the rim's alignment with the edges, which is 0 by chance and at most 1.
 _STRENGTH, _CENTRED = 0.2, 0.55  # for the log of those edges, and for having the click in the middle
 _DETACHED, _THIN = 0.5, 0.5  # against the share of the rim that is new, and over the basin's depth
@@ -98,17 +99,18 @@ def _basins(relief: Relief, contour: Contour, marks: Marks, number: int, reach: 
     # Along the contour and the view's border, the rim has no edge to lie on.
     shore, ndim = depth_in(wrong, voxel) <= _SHORE * voxel.max(), grid.spanned.sum()
     structure = (np.count_nonzero(contour.phi < 0) or 1) * contour.grid.voxel_content / grid.voxel_content
+    faintest = _ABOVE_NOISE * np.median(edges[wrong])
     for radius in _RADII:
         rest = cheapest_way(wrong & ((apart > radius * reach) | opposed), tolls, voxel)
         mask = wrong & (near < np.minimum(rest, UNREACHED))
         depths = depth_in(mask, voxel)
         rim = rim_of(depths)
-        if len(new := rim[~shore.take(rim)]) < 3:
+        if len(new := rim[~shore.take(rim)]) < 3 or (strength := edges.take(new).mean()) <= faintest:
             continue
         across = slopes_across(depths, relief.slopes, voxel, new) / (relief.edges.take(new) + _FAINT)
         merit = (
             (ndim * np.mean(across**2) - 1) / (ndim - 1)
-            + _STRENGTH * np.log(edges.take(new).mean() + _FAINT)
+            + _STRENGTH * np.log(strength)
             + (_CENTRED * depths[click].max() - _THIN) / depths.max()
             - _DETACHED * len(new) / len(rim)
             - _LARGER * np.clip(np.log(np.count_nonzero(mask) / structure), 0, _MOST_LARGER)

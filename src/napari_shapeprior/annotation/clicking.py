@@ -9,7 +9,7 @@ from ..kernels.jit import Array, as_float32
 from ..kernels.rims import cleared
 from ..kernels.sampling import sample
 from ..model.errors import BlankError, InputError
-from ..model.grid import bounding_region
+from ..model.grid import bounding_region, poses_of
 from ..model.layout import carried
 from ..segmentation.canvas import Canvas
 from ..segmentation.dictionary import Dictionary, variety
@@ -49,19 +49,15 @@ def at_click(canvas: Canvas, dictionary: Dictionary, clicks: Array, number: int)
     spots = frame.to_physical(core[np.linspace(0, len(core) - 1, _SPOTS + 2)[1:-1].astype(int)])
     turns = even_turns(frame.spanned, "I")
     linears = np.concatenate([turns * np.where(frame.spanned, size, 1) for size in sizes[1:3]])
-    tried = np.tile(np.eye(4), (len(linears), _SPOTS, 1, 1))
-    tried[..., :3, :3], tried[..., :3, 3] = linears[:, None], click - spots @ linears.swapaxes(1, 2)
-    tried = tried.reshape(-1, 4, 4)
+    tried = poses_of(linears[:, None], click - spots @ linears.swapaxes(1, 2)).reshape(-1, 4, 4)
     # Each of the best few then wanders, in ever smaller steps.
     finalists = tried[np.argsort(-scores(tried), kind="stable")[:_FINALISTS]]
     for step in 1, 0.7, 0.45, 0.3:
         count = 32 * _FINALISTS
         spin = rng.normal(0, 0.12 * step, (count, 3)) * (frame.spanned if frame.spanned.all() else ~frame.spanned)
-        nudges = np.tile(np.eye(4), (count, 1, 1))
-        nudges[:, :3, :3] = Rotation.from_rotvec(spin).as_matrix() * np.exp(
-            rng.normal(0, 0.07 * step, (count, 1, 1)) * frame.spanned
-        )
-        nudges[:, :3, 3] = rng.normal(0, 0.25 * step * dictionary.thickness, (count, 3)) * frame.spanned
+        growth = np.exp(rng.normal(0, 0.07 * step, (count, 1, 1)) * frame.spanned)
+        shifts = rng.normal(0, 0.25 * step * dictionary.thickness, (count, 3)) * frame.spanned
+        nudges = poses_of(Rotation.from_rotvec(spin).as_matrix() * growth, shifts)
         nudges[::32] = np.eye(4)
         tried = finalists.repeat(32, 0) @ nudges
         merit = scores(tried).reshape(_FINALISTS, -1)

@@ -25,6 +25,13 @@ def homogeneous(linear: ArrayLike, offset: ArrayLike = 0.0) -> Array:
     return matrix
 
 
+def poses_of(linears: Array, offsets: ArrayLike = 0.0) -> Array:
+    """The same in 3D, for stacks (..., 3, 3) and (..., 3) that broadcast together."""
+    poses = np.zeros((*np.broadcast_shapes(linears.shape[:-2], np.shape(offsets)[:-1]), 4, 4))
+    poses[..., :3, :3], poses[..., :3, 3], poses[..., 3, 3] = linears, offsets, 1
+    return poses
+
+
 def map_points(matrix: Array, points: ArrayLike) -> Array:
     """Apply a homogeneous matrix to points, one to a row."""
     return np.asarray(points, float) @ matrix[:-1, :-1].T + matrix[:-1, -1]

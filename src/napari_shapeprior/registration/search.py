@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from ..kernels.jit import Array
 from ..kernels.pool import run_each
 from ..kernels.sampling import sample_posed, warp
-from ..model.grid import Grid
+from ..model.grid import Grid, poses_of
 from ..model.layout import scale_of
 from .features import Feature, Picture
 from .linear import spanned_axes
@@ -121,8 +121,7 @@ def best_spins(fixed: Picture, moving: Picture, matrix: Array, count: int) -> li
     chosen = np.argsort(-(still**2).sum(0), kind="stable")[: 2 * _SPUN_VOXELS : 2]
     points = fixed.grid.to_physical(np.transpose(np.unravel_index(chosen, fixed.grid.shape)))
     turns, centre = Rotation.random(_SPINS, rng=np.random.default_rng(0)).as_matrix(), points.mean(0)
-    spins = np.tile(np.eye(4), (_SPINS, 1, 1))
-    spins[:, :3, :3], spins[:, :3, 3] = turns, centre - turns @ centre
+    spins = poses_of(turns, centre - turns @ centre)
     seen = sample_posed(_features(moving), moving.grid.inverse @ matrix @ spins, points)
     merits = _merit(*np.einsum("fsn,fn->fs", np.nan_to_num(seen), still[:, chosen]))
     return list(matrix @ spins[np.argsort(-merits, kind="stable")[:count]])
@@ -148,8 +147,8 @@ def _best_shifts(still: Picture, turning: Picture, linear_parts: Array) -> tuple
     shifts = Shifts(_features(still), grid, reach)
 
     # The turning image is laid on canvases with the still one's voxels.
-    middle, canvases = (np.array(shifts.shape) - 1) / 2, np.tile(np.eye(4), (len(strides), 1, 1))
-    canvases[:, :3, :3], canvases[:, :3, 3] = strides, turning.grid.centre - strides @ middle
+    middle = (np.array(shifts.shape) - 1) / 2
+    canvases = poses_of(strides, turning.grid.centre - strides @ middle)
 
     def best_of(some: Array) -> tuple[Array, Array]:
         turned = np.array([warp(features, one, shifts.shape, fill=0) for one in turning.grid.inverse @ some])

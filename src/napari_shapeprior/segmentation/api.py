@@ -141,6 +141,8 @@ def _placement(canvas: Canvas, prior: Prior, box: Any, start: Any, include: Any)
     whole, clicks = prior.shapes.whole, marked_voxels(include, "include", canvas.home)
     if box is not None and start is not None:
         raise InputError("Both a box and a starting mask were given. Choose one.")
+    if box is None and start is None and not clicks:
+        return None
     turns = Turns.of(prior.shapes, canvas.grid)
     if box is not None:
         region = canvas.marked(box, "box")[1]
@@ -153,6 +155,4 @@ def _placement(canvas: Canvas, prior: Prior, box: Any, start: Any, include: Any)
         painted = or_turned(canvas, whole, on_start(whole, mask, drawn, canvas.grid.spanned), turns)
         painted = or_grown(canvas, whole, painted, turns)
         return or_through(canvas, whole, painted, drawn, turns)
-    if clicks:
-        return around_seeds(canvas, whole, canvas.points(np.concatenate(list(clicks.values()))), turns)
-    return None
+    return around_seeds(canvas, whole, canvas.points(np.concatenate(list(clicks.values()))), turns)

@@ -32,6 +32,7 @@ _ABOVE_NOISE = 1.6  # a rim's edges, beside the usual ones; noise has ridges to 
 _STRENGTH, _CENTRED = 0.2, 0.55  # for the log of those edges, and for having the click in the middle
 _DETACHED, _THIN = 0.5, 0.5  # against the share of the rim that is new, and over the basin's depth
 _LARGER, _MOST_LARGER = 0.1, 2.0  # against the log of its size beside the structure's, up to a limit
+_SPRAWLING = 0.2  # against the log of its reach beside the click's depth
 _CLEAR, _SHALLOW = 0.5, 1.2  # the merit that beats a push, and more over the click's depth
 _FAR, _DAB = 1.5, 0.3  # in depths of the structure: of a click that is too far to push to, and the radius of its dab
 _FAINT, _TRACE = 1e-6, 0.1
@@ -112,6 +113,7 @@ def _basins(relief: Relief, contour: Contour, marks: Marks, number: int, reach: 
             (ndim * np.mean(across**2) - 1) / (ndim - 1)
             + _STRENGTH * np.log(strength)
             + (_CENTRED * depths[click].max() - _THIN) / depths.max()
+            - _SPRAWLING * max(np.log(_REACH * apart[mask].max() / reach), 0)
             - _DETACHED * len(new) / len(rim)
             - _LARGER * np.clip(np.log(np.count_nonzero(mask) / structure), 0, _MOST_LARGER)
         )

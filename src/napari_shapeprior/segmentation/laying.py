@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ..kernels.jit import Array
 from ..kernels.sampling import sample_labels, sampling_step
-from ..model.grid import Grid, homogeneous
+from ..model.grid import Grid, homogeneous, poses_of
 from ..registration.search import turns_about
 
 _POINTS = 2000  # that stand for a mask
@@ -55,10 +55,8 @@ class Body:
 
     def poses_onto(self, other: "Body", turns: Array) -> Array:
         """For each of the `turns`, the similarity that gives it the other's centre and size."""
-        poses = np.tile(np.eye(4), (len(turns), 1, 1))
-        poses[:, :3, :3] = linear = turns * np.where(self.spanned, other.size / self.size, 1)
-        poses[:, :3, 3] = other.centre - linear @ self.centre
-        return poses
+        linear = turns * np.where(self.spanned, other.size / self.size, 1)
+        return poses_of(linear, other.centre - linear @ self.centre)
 
     def overlaps(self, labels: Array, grid: Grid, poses: Array) -> Array:
         """The share of it that lands on its own ids, under each pose."""

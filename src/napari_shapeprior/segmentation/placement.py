@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import polar
 
 from ..kernels.jit import Array
-from ..model.grid import Grid, Region, homogeneous
+from ..model.grid import Grid, Region, homogeneous, poses_of
 from .canvas import Canvas
 from .cues import Cue
 from .dictionary import Dictionary, variety
@@ -46,10 +46,8 @@ def pose_filling(dictionary: Dictionary, box: Grid, turn: Array = UPRIGHT) -> Ar
     stretch = np.maximum(high - low, dictionary.frame.finest) / (box.spacing * box.shape)
     typical = np.exp(np.log(stretch[..., box.spanned]).sum(-1, keepdims=True) / max(box.spanned.sum(), 1))
     stretch = np.where(box.spanned, stretch, np.where(dictionary.frame.spanned, typical, 1))
-    pose = np.tile(np.eye(4), (*turn.shape[:-2], 1, 1))
-    pose[..., :3, :3] = linear = axes * stretch[..., None, :] @ np.linalg.inv(box.direction)
-    pose[..., :3, 3] = np.einsum("...ij,...j", axes, (low + high) / 2) - linear @ box.centre
-    return pose
+    linear = axes * stretch[..., None, :] @ np.linalg.inv(box.direction)
+    return poses_of(linear, np.einsum("...ij,...j", axes, (low + high) / 2) - linear @ box.centre)
 
 
 def turned_back(grid: Grid, turn: Array) -> Grid:

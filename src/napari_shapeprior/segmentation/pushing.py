@@ -19,7 +19,7 @@ from .marks import nearest_voxels
 # How far a push goes at most and how wide it is, in depths of its mark, and then its least width in voxels.
 # People click in the middle of a mistake, so the true boundary lies beyond. A scribble shows the mistake's extent
 # itself, and may run right up to that boundary.
-_CLICK, _SCRIBBLE = (2.3, 0.95, 5.0), (1.2, 0.25, 3.5)
+_CLICK, _SCRIBBLE = (2.3, 0.6, 4.0), (1.2, 0.25, 3.5)
 _BROADER, _MOST_BROADER = 0.35, 15.0  # a thick structure has long mistakes: a share of its depth, up to so many voxels
 _TOLL, _UNLIKE_TOLL = 0.165, 4.0  # for each depth of the click that a way is long
 _BARRIER = 3.6  # a cost at which the push dies out, so that a clear edge stops it

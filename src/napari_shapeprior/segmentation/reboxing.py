@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.errors import BlankError
-from ..model.grid import Grid, homogeneous, map_points
+from ..model.grid import Grid, homogeneous, map_points, poses_of
 from ..model.layout import scale_of
 from .canvas import Canvas
 from .cues import Seeds
@@ -124,9 +124,7 @@ class _Boxing:
         """Hastily drawn, a box may cut one side off and leave room at the other."""
         box, anchor = self.box, pose_filling(self.dictionary, self.box)
         shifts = np.array(list(product(*(_SHIFTS if spanned else (0,) for spanned in box.spanned)))) * box.shape
-        motions = np.tile(np.eye(4), (len(shifts), 1, 1))
-        motions[:, :3, 3] = shifts @ (anchor @ box.affine)[:3, :3].T
-        rough = self._rim.near(anchor)(motions)
+        rough = self._rim.near(anchor)(poses_of(UPRIGHT, shifts @ (anchor @ box.affine)[:3, :3].T))
         if rough.max() - _MOVING > rough[0]:
             score, found = self._best_near(_stretched(box, 1, shifts[rough.argmax()]), UPRIGHT, np.zeros(3))
             yield score + self._plausibility(box) - _MOVING, filling(self.dictionary, found)

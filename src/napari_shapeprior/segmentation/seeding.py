@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.errors import BlankError
-from ..model.grid import Grid, homogeneous
+from ..model.grid import Grid, homogeneous, poses_of
 from ..model.layout import scale_of
 from ..registration.features import Picture
 from .appearance import CLOSE, Appearance
@@ -139,6 +139,5 @@ def _spots(dictionary: Dictionary) -> Array:
     steps = np.maximum(np.rint(_SPOT_STEP[int(frame.spanned.sum())] * dictionary.thickness / frame.spacing), 1)
     index = np.argwhere(dictionary.core(_SPOT_DEPTH))
     index = index[((index - index[len(index) // 2]) % steps == 0).all(1)]
-    motions = np.tile(np.eye(4), (len(index), 1, 1))
-    motions[:, :3, 3] = -frame.to_physical(index)
+    motions = poses_of(UPRIGHT, -frame.to_physical(index))
     return motions[:: 1 + len(motions) // _MOST_SPOTS]

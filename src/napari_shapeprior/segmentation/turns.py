@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..kernels.jit import Array
-from ..model.grid import Grid
+from ..model.grid import Grid, poses_of
 from ..registration.search import tilts, turns_about
 from .dictionary import Dictionary
 from .shapes import Shapes
@@ -53,8 +53,7 @@ def angles_of(turns: Array) -> Array:
 
 def _change(dictionary: Dictionary, turns: Array) -> Array:
     """How far each turn moves the mean shape's rim off itself. A turn that changes little is chosen by chance."""
-    poses, points = np.tile(np.eye(4), (len(turns), 1, 1)), dictionary.rim.surface[::_THINNED]
-    poses[:, :3, :3] = turns
+    poses, points = poses_of(turns), dictionary.rim.surface[::_THINNED]
     return np.sqrt((dictionary.depths(poses, points) ** 2).sum(1) / max(len(points), 1)) * dictionary.thickness
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.volume import Volume
-from .marks import Marks, marked_voxels
+from .marks import distances_from, marked_voxels
 from .obeying import obey
 from .result import Outline, Segmentation, region_of
 
@@ -41,14 +41,14 @@ def correct(found: Segmentation, *, include: Any = None, exclude: Any = None) ->
     latest = len(index) - 1 - np.unique(np.ravel_multi_index(tuple(index[::-1].T), grid.shape), return_index=True)[1]
     index, ids, wanted = index[latest], ids[latest], wanted[latest]
 
-    outlines, pending = dict(found.outlines), list(found.outlines)
+    outlines, pending = dict(found.outlines), _disobedient(found.outlines, index, ids, wanted)
     for _ in range(_PASSES):
         robbed: set[int] = set()
-        for label in pending:
+        for label in sorted(pending & outlines.keys()):
             own = (ids == label) | (ids == 0)
             outlines |= (changed := obey(label, outlines, outlines[label].canvas.points(index[own]), wanted[own]))
             robbed |= changed.keys() - {label}
-        pending = sorted(robbed)
+        pending = _disobedient({label: outlines[label] for label in robbed}, index, ids, wanted)
     result = replace(found, outlines=outlines, marks=(index, ids, wanted))
     labels = _relabelled(result, [one for label, one in outlines.items() if one is not found.outlines[label]])
     there = labels.data[tuple(index.T)]
@@ -68,9 +68,21 @@ def _relabelled(result: Segmentation, changed: list[Outline]) -> Volume:
     return replace(old, data=data)
 
 
+def _beyond(outline: Outline, index: Array) -> Array:
+    return distances_from(outline.contour, outline.canvas.points(index))
+
+
+def _disobedient(outlines: dict[int, Outline], index: Array, ids: Array, wanted: Array) -> set[int]:
+    """The labels that have a mark on the wrong side, or in another's outline."""
+    labels = set()
+    for label, outline in outlines.items():
+        inside, own = _beyond(outline, index) < 0, (ids == label) | (ids == 0)
+        labels.update(np.unique(ids[inside & wanted & ~own]).tolist())
+        if (inside != wanted)[own].any():
+            labels.add(label)
+    return labels
+
+
 def _nearest(found: Segmentation, index: Array) -> Array:
-    distances = []
-    for outline in found.outlines.values():
-        marks = Marks.on(outline.contour.grid, outline.canvas.points(index), np.ones(len(index), bool))
-        distances.append(marks.misses(outline.contour) * marks.grid.finest)
+    distances = [_beyond(outline, index) * outline.contour.grid.finest for outline in found.outlines.values()]
     return np.array(list(found.outlines), found.dtype)[np.argmin(distances, 0)]

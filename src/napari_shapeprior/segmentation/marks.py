@@ -68,6 +68,11 @@ class Marks:
         return int((np.linalg.norm(offsets * self.grid.voxel, axis=1) < _NEARBY).sum()) <= _MOST_IN_A_CLICK
 
 
+def distances_from(contour: Contour, points: Array) -> Array:
+    """φ at physical `points`, which may lie beyond its grid."""
+    return Marks.on(contour.grid, points, np.ones(len(points), bool)).misses(contour)
+
+
 def nearest_voxels(points: Array, grid: Grid) -> Array:
     """A mask of those of the physical `points` that lie on `grid`."""
     index, mask = np.rint(grid.to_index(points)).astype(int), np.zeros(grid.shape, bool)

@@ -9,7 +9,7 @@ from ..model.grid import Grid, Region
 from ..model.layout import carried
 from .contour import Contour
 from .islands import strays_in
-from .marks import Marks
+from .marks import distances_from
 
 _FAR = 1e4  # voxels
 
@@ -18,10 +18,6 @@ def _phi_on(grid: Grid, phi: Array, own: Grid) -> tuple[Region, Array]:
     """The part of `grid` that a level set covers, and its values there."""
     region = grid.region_around(own.corners)
     return region, carried(phi, own, grid.cropped(region), _FAR) * np.float32(own.finest / grid.finest)
-
-
-def holds_any(contour: Contour, points: Array) -> bool:
-    return bool((Marks.on(contour.grid, points, np.ones(len(points), bool)).misses(contour) < 0).any())
 
 
 class Neighbours:
@@ -39,7 +35,7 @@ class Neighbours:
         for other in self._others.values():
             region, phi = _phi_on(grid, other.phi, other.grid)
             np.maximum(self.shown[region], (contour.phi[region] - phi) / 2, out=self.shown[region])
-            if not holds_any(other, points):
+            if (distances_from(other, points) >= 0).all():
                 np.minimum(self._firm[region], phi, out=self._firm[region])
 
     def bodies(self) -> Array:

@@ -14,7 +14,7 @@ from .contour import Contour
 from .distance import quick_distance
 from .islands import flip, flip_islands
 from .marks import Marks
-from .neighbours import Neighbours, holds_any
+from .neighbours import Neighbours
 from .pushing import push_for_click, push_for_scribble
 from .result import Outline
 
@@ -30,8 +30,6 @@ def obey(label: int, outlines: dict[int, Outline], points: Array, inside: Array)
     others = {other: one.contour for other, one in outlines.items() if other != label} if inside.any() else {}
     marks, included = Marks.on(contour.grid, points, inside), points[inside]
     depths = marks.misses(contour)
-    if (depths < 0).all() and not any(holds_any(other, included) for other in others.values()):
-        return {}
     deep = [n for n in np.argsort(-depths)[:_MOST_BASINS].tolist() if depths[n] >= LEAST_DEPTH and marks.is_click(n)]
     basins = {n: basin for n in deep if (basin := basin_at(contour, marks, n, float(depths[n]), canvas))}
     index, room = marks.positions.T[inside], depths[inside, None].clip(0, _MOST_ROOM) / contour.grid.voxel

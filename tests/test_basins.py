@@ -63,3 +63,9 @@ def test_a_far_click_on_nothing_adds_only_a_dab(seed, ndim):
     fixed = sp.correct(sp.reopen(noisy(first, seed), first), include=middle).labels.data
     assert 20 < fixed.sum() - first.sum() < 0.3 * first.sum()
     assert fixed[tuple(middle)]
+
+
+def test_a_click_does_not_remove_most_of_a_structure_that_a_dark_band_crosses():
+    body = ellipse((70, 120), (13, 34))
+    image = noisy(body & (np.abs(np.arange(120) - 72) > 2))
+    assert sp.correct(sp.reopen(image, body), exclude=(32, 50)).labels.data.sum() > 0.5 * body.sum()

@@ -28,6 +28,7 @@ _RADII = 0.95, 0.7, 0.5, 0.35, 0.22  # beyond which the rest begins, as shares o
 _POWER, _FLAT = 3, 0.015  # of an edge's toll; and the toll where there is none
 _SPOT, _SHORE, _ROUNDING = 1.5, 1.5, 0.6  # voxels
 _ABOVE_NOISE = 1.6  # a rim's edges, beside the usual ones; noise has ridges to follow too
+_MOST_REMOVED = 0.5  # of the structure; the larger part is likelier to be what was meant
 # Merits are in units of the rim's alignment with the edges, which is 0 by chance and at most 1.
 _STRENGTH, _CENTRED = 0.2, 0.55  # for the log of those edges, and for having the click in the middle
 _DETACHED, _THIN = 0.5, 0.5  # against the share of the rim that is new, and over the basin's depth
@@ -104,6 +105,8 @@ def _basins(relief: Relief, contour: Contour, marks: Marks, number: int, reach: 
     for radius in _RADII:
         rest = cheapest_way(wrong & ((apart > radius * reach) | opposed), tolls, voxel)
         mask = wrong & (near < np.minimum(rest, UNREACHED))
+        if sign < 0 and np.count_nonzero(mask) > _MOST_REMOVED * structure:
+            continue
         depths = depth_in(mask, voxel)
         rim = rim_of(depths)
         if len(new := rim[~shore.take(rim)]) < 3 or (strength := edges.take(new).mean()) <= faintest:

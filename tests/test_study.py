@@ -1,6 +1,7 @@
 """Batches: what is redone, what is never touched, and what survives a kill."""
 
 import csv
+import io
 import shutil
 import signal
 import subprocess
@@ -163,6 +164,29 @@ def test_an_interrupt_within_a_finaliser_is_not_lost():
 
     with pytest.raises(KeyboardInterrupt):
         command()
+
+
+def test_an_interrupt_that_a_closing_file_swallows_ends_the_batch():
+    class Interrupted(io.RawIOBase):
+        @property
+        def closed(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def cases():
+        for number in range(5):
+            begun.append(number)
+            if number == 1:
+                Interrupted()
+            yield number
+
+    begun, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), Console() as console:
+            list(console.counting(cases(), 5))
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert begun == [0, 1]
 
 
 def test_two_batches_can_share_a_folder(tmp_path, batch, prior_file):

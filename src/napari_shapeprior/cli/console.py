@@ -1,9 +1,6 @@
 """How a command speaks: results on standard output, and progress and errors on standard error."""
 
 import json
-import signal
-import sys
-import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -12,6 +9,7 @@ import typer
 
 from ..model.errors import plain_message
 from ..model.progress import follow_to_end
+from .interrupts import Interrupts
 
 Item = TypeVar("Item")
 
@@ -28,18 +26,11 @@ class Console:
         self._as_json, self.overwrite = as_json, overwrite
 
     def __enter__(self) -> Self:
-        self._report, sys.unraisablehook = sys.unraisablehook, self._interrupt_again
+        self._interrupts = Interrupts()
         return self
 
-    def _interrupt_again(self, ignored: "sys.UnraisableHookArgs") -> None:
-        """Python drops a Ctrl-C that lands in a finaliser, so it is sent again once that has ended."""
-        if ignored.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
-        else:
-            self._report(ignored)
-
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        sys.unraisablehook = self._report
+        self._interrupts.close()
         if isinstance(error, Exception) and not isinstance(error, typer.Exit | BrokenPipeError):
             self.warn(f"Error: {(message := plain_message(error))}")
             self.finish("", {"error": message}, ok=False)
@@ -59,14 +50,14 @@ class Console:
     def counting(self, items: Iterable[Item], total: int) -> Iterator[Item]:
         from tqdm import tqdm
 
-        return iter(tqdm(items, total=total, unit="case", disable=None, leave=False))
+        return iter(tqdm(self._interrupts.between(items), total=total, unit="case", disable=None, leave=False))
 
     def last(self, steps: Iterable[Any]) -> Any:
         """Run one of the library's generators to its end, showing its progress."""
         from tqdm import tqdm
 
         with tqdm(total=100, bar_format="{l_bar}{bar}| {elapsed}", disable=None, leave=False) as bar:
-            return follow_to_end(steps, lambda progress: bar.update(round(100 * progress) - bar.n))
+            return follow_to_end(self._interrupts.between(steps), lambda done: bar.update(round(100 * done) - bar.n))
 
     def check_output(self, path: Path, endings: Iterable[str], *inputs: Path | None) -> None:
         from ..io.files import check_ending

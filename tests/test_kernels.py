@@ -143,7 +143,7 @@ def test_local_odds(shape):
     totals = local.sum(-1, keepdims=True)
     backing = 0.2 * totals.max((1, 2, 3), keepdims=True) + 1
     inside, outside = (local + backing * overall.reshape(2, 1, 1, 1, 5)) / (totals + backing) + 0.01
-    odds = regions.local_odds(regions.spread(counts, nearness), overall, 0.2, 0.01)
+    odds = regions.local_odds(regions.blended(counts, nearness), overall, 0.2, 0.01)
     np.testing.assert_allclose(odds[..., :5], outside / inside, rtol=1e-5)
     np.testing.assert_array_equal(odds[..., 5], 1)
 

@@ -17,7 +17,7 @@ from ..model.scores import dice
 from ..model.volume import Volume, as_volume
 from ..segmentation.api import finish
 from ..segmentation.canvas import Canvas
-from ..segmentation.marks import marked_voxels
+from ..segmentation.marks import marked_voxels, nearest_voxels
 from ..segmentation.result import Segmentation, SegmentationStep
 from .carrying import iter_carry
 from .editing import reopen
@@ -77,8 +77,7 @@ def iter_outline(
     elif clicks:
         points = canvas.points(np.concatenate(list(clicks.values())))
         kind, drawn = "include", canvas.grid.cropped(canvas.grid.region_around(points))
-        mask = np.zeros(drawn.shape, bool)
-        mask[tuple(np.rint(drawn.to_index(points)).astype(int).T)] = True
+        mask = nearest_voxels(points, drawn)
     else:
         raise InputError("Nothing says which object is meant. Give a box, a lasso or a scribble to include.")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.jit import Array
-from ..kernels.rims import depth_in, rim_of, slopes_across
+from ..kernels.rims import depth_in, rim_of
 from .patches import Scene
 
 _ALIGNMENT = 53.0  # for edges that run along the rim, however faint
@@ -38,9 +38,9 @@ def judged(scene: Scene, regions: Iterable[Array], loops: Iterable[Array]) -> It
         # Where the image ends, the rim has nothing to lie on.
         if not (seen := rim[~scene.border.take(rim)]).size:
             continue
-        across = slopes_across(depth, scene.slopes, voxel, seen)
+        across, alignment = scene.crossing(depth, seen)
         merit = (
-            _ALIGNMENT * np.mean((across / (scene.edges.take(seen) + _FAINT / 10)) ** 2)
+            _ALIGNMENT * alignment
             + _STRENGTH * np.log(np.sqrt(across).mean() + _FAINT)
             - _CLUTTER * np.log(roots[depth > min(2, 0.6 * deepest)].mean() + _FAINT)
             - _THIN / deepest

@@ -1,6 +1,7 @@
 """Masks that might be an object: patches of like intensity, basins between edges, and loops along them."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,7 +11,7 @@ from skimage.segmentation import watershed
 
 from ..kernels.contrast import blur
 from ..kernels.jit import Array, as_float32
-from ..kernels.rims import best_loop, cleared, holes_in
+from ..kernels.rims import best_loop, cleared, depth_in, holes_in, rim_of
 from ..kernels.sampling import sample
 from ..segmentation.relief import Relief
 
@@ -33,6 +34,13 @@ def pieces(mask: Array, anchor: Array, share: float = 1) -> Array:
 
 class Scene(Relief):
     """The masks that one picture suggests."""
+
+    @cached_property
+    def border(self) -> Array:
+        """The outermost of the known voxels."""
+        border = np.zeros(self.grid.shape, bool)
+        border.flat[rim_of(depth_in(self.known, self.grid.voxel))] = True
+        return border
 
     def unlikeness(self, among: Array, rank: float) -> Array:
         """Each voxel's distance in colour from the voxel at that `rank` in brightness, from 0 to 1."""

@@ -85,7 +85,7 @@ def tally(
 
 
 @kernel
-def _spread(counts: Array, shares: Array, out: Array) -> None:
+def _blend(counts: Array, shares: Array, out: Array) -> None:
     for cell in range(len(counts)):
         for code in range(len(shares)):
             count = counts[cell, code]
@@ -94,10 +94,10 @@ def _spread(counts: Array, shares: Array, out: Array) -> None:
                     out[cell, i] += count * shares[code, i]
 
 
-def spread(counts: Array, nearness: Array) -> Array:
+def blended(counts: Array, nearness: Array) -> Array:
     """``counts @ nearness.T`` for a `tally`, which is mostly zeros. Codes that `nearness` lacks count for nothing."""
     out, lines = np.zeros_like(counts), (-1, counts.shape[-1])
-    _spread(counts.reshape(lines), as_float32(nearness.T), out.reshape(lines))
+    _blend(counts.reshape(lines), as_float32(nearness.T), out.reshape(lines))
     return out
 
 
@@ -122,7 +122,7 @@ def _odds(local: Array, overall: Array, backing: float, floor: np.float32, out: 
 def local_odds(local: Array, overall: Array, backing: float, floor: float) -> Array:
     """``p_out / p_in`` (*cells, codes), or 1 for codes that the `overall` densities (2, codes) lack.
 
-    Those add to a `spread` tally, with `backing` times the weight of its fullest cell.
+    Those add to a `blended` tally, with `backing` times the weight of its fullest cell.
     """
     out, count = np.ones(local.shape[1:], np.float32), local.shape[-1]
     _odds(local.reshape(2, -1, count), as_float32(overall), backing, np.float32(floor), out.reshape(-1, count))

@@ -8,7 +8,7 @@ from scipy.special import expit
 from ..kernels.contrast import blur, edge_strength
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
-from ..kernels.regions import encode, local_odds, look_up, spread, tally
+from ..kernels.regions import blended, encode, local_odds, look_up, tally
 from ..kernels.sampling import sampling_step
 from ..model.grid import Grid
 from ..model.mixture import Mixture
@@ -124,7 +124,7 @@ class Appearance:
         overall /= overall.sum(1, keepdims=True)
 
         # Each stretch of boundary has neighbours of its own, so nearby voxels add narrow components to both.
-        local = smooth(spread(local, self.nearness), (0, locality.blur, 0))
+        local = smooth(blended(local, self.nearness), (0, locality.blur, 0))
         local = smooth(local.reshape(*local.shape[:3], -1), (locality.blur, locality.blur, 0)).reshape(local.shape)
         odds = local_odds(local, overall, locality.backing, 0.1 * np.exp(-locality.sure) / known)
         strength = 3 * _total_variation(overall) ** _SEPARATION_POWER

@@ -10,7 +10,7 @@ from ..kernels.distances import distance_across
 from ..kernels.filters import smooth
 from ..kernels.jit import Array, as_float32
 from ..kernels.paths import UNREACHED, cheapest_way
-from ..kernels.rims import depth_in, rim_of, slopes_across
+from ..kernels.rims import depth_in, rim_of
 from ..model.errors import BlankError
 from ..model.grid import Grid
 from ..model.layout import carried
@@ -66,9 +66,9 @@ def basin_at(contour: Contour, marks: Marks, number: int, depth: float, canvas: 
             with suppress(BlankError):
                 view = canvas.clipped(spot, reach / spot.spacing)
                 grid = view.coarsened(own.finest).within(_VOXELS[int(view.spanned.sum())])
-                found += _basins(Relief(canvas.picture(view, grid)), contour, marks, number, reach / grid.finest)
-        clear = (basin for basin in found if basin.merit > _CLEAR + _SHALLOW / (depth + 1))
-        return max(clear, key=lambda basin: basin.merit, default=None)
+                least = found[-1].merit if found else _CLEAR + _SHALLOW / (depth + 1)
+                found += _basins(Relief(canvas.picture(view, grid)), contour, marks, number, reach / grid.finest, least)
+        return found[-1] if found else None
 
     views = 1 + max(int(np.log(widest / _NARROWEST) / np.log(_NARROWING)), 0)
     if best := clearest(widest * own.finest / _NARROWING ** np.arange(views)):
@@ -88,8 +88,11 @@ def _dab(spot: Grid, radius: float, spanned: Array) -> Basin:
     return Basin(as_float32(0.5 + (radius - apart.reshape(grid.shape)) / grid.finest).clip(0, 1), grid, 0)
 
 
-def _basins(relief: Relief, contour: Contour, marks: Marks, number: int, reach: float) -> Iterator[Basin]:
-    """Each has the voxels that are cheaper to reach from the click than from opposed marks or beyond some radius."""
+def _basins(relief: Relief, contour: Contour, marks: Marks, number: int, reach: float, least: float) -> Iterator[Basin]:
+    """Each has the voxels that are cheaper to reach from the click than from opposed marks or beyond some radius.
+
+    Each has more merit than the one before, and than `least`.
+    """
     grid, voxel, sign = relief.grid, relief.grid.voxel, marks.signs[number]
     wrong = relief.known & (sign * carried(contour.phi, contour.grid, grid, 1) > 0)
     click, opposed = (nearest_voxels(marks.points[some], grid) for some in ([number], marks.signs != sign))
@@ -111,14 +114,14 @@ def _basins(relief: Relief, contour: Contour, marks: Marks, number: int, reach: 
         rim = rim_of(depths)
         if len(new := rim[~shore.take(rim)]) < 3 or (strength := edges.take(new).mean()) <= faintest:
             continue
-        across = slopes_across(depths, relief.slopes, voxel, new) / (relief.edges.take(new) + _FAINT)
         merit = (
-            (ndim * np.mean(across**2) - 1) / (ndim - 1)
+            (ndim * relief.crossing(depths, new)[1] - 1) / (ndim - 1)
             + _STRENGTH * np.log(strength)
             + (_CENTRED * depths[click].max() - _THIN) / depths.max()
             - _SPRAWLING * max(np.log(_REACH * apart[mask].max() / reach), 0)
             - _DETACHED * len(new) / len(rim)
             - _LARGER * np.clip(np.log(np.count_nonzero(mask) / structure), 0, _MOST_LARGER)
         )
-        total, weight = smooth(np.array([mask, wrong]), _ROUNDING / voxel)
-        yield Basin(total / (weight + np.float32(_FAINT)), grid, float(merit))
+        if merit > least:
+            total, weight = smooth(np.array([mask, wrong]), _ROUNDING / voxel)
+            yield Basin(total / (weight + np.float32(_FAINT)), grid, least := float(merit))

@@ -1,5 +1,6 @@
 """Correcting a result with clicks and scribbles."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -68,15 +69,17 @@ def _relabelled(result: Segmentation, changed: list[Outline]) -> Volume:
     return replace(old, data=data)
 
 
-def _beyond(outline: Outline, index: Array) -> Array:
-    return distances_from(outline.contour, outline.canvas.points(index))
+def _beyond(outlines: dict[int, Outline], index: Array) -> Iterator[Array]:
+    """The physical distance of the voxels from each outline, negative inside."""
+    points = {canvas: canvas.points(index) for canvas in {one.canvas for one in outlines.values()}}
+    return (distances_from(one.contour, points[one.canvas]) * one.contour.grid.finest for one in outlines.values())
 
 
 def _disobedient(outlines: dict[int, Outline], index: Array, ids: Array, wanted: Array) -> set[int]:
     """The labels that have a mark on the wrong side, or in another's outline."""
     labels = set()
-    for label, outline in outlines.items():
-        inside, own = _beyond(outline, index) < 0, (ids == label) | (ids == 0)
+    for label, distances in zip(outlines, _beyond(outlines, index), strict=True):
+        inside, own = distances < 0, (ids == label) | (ids == 0)
         labels.update(np.unique(ids[inside & wanted & ~own]).tolist())
         if (inside != wanted)[own].any():
             labels.add(label)
@@ -84,5 +87,4 @@ def _disobedient(outlines: dict[int, Outline], index: Array, ids: Array, wanted:
 
 
 def _nearest(found: Segmentation, index: Array) -> Array:
-    distances = [_beyond(outline, index) * outline.contour.grid.finest for outline in found.outlines.values()]
-    return np.array(list(found.outlines), found.dtype)[np.argmin(distances, 0)]
+    return np.array(list(found.outlines), found.dtype)[np.argmin(list(_beyond(found.outlines, index)), 0)]

@@ -56,11 +56,8 @@ class Marks:
         return self.grid.to_physical(self.positions.T)
 
     def misses(self, contour: Contour) -> Array:
-        """How far each lies on the wrong side. Beyond the grid is outside."""
-        index, grid = self.positions.T, self.grid
-        past = (index - index.clip(-0.5, np.subtract(grid.shape, 0.5))) * grid.spanned
-        phi, beyond = sample(contour.phi[None], self.positions)[0], np.linalg.norm(past * grid.voxel, axis=1)
-        return self.signs * np.where(beyond > 0, np.maximum(phi, 0) + beyond, phi)
+        """How far each lies on the wrong side."""
+        return self.signs * _distances(contour, self.positions)
 
     def is_click(self, number: int) -> bool:
         """Or else part of a scribble."""
@@ -68,9 +65,17 @@ class Marks:
         return int((np.linalg.norm(offsets * self.grid.voxel, axis=1) < _NEARBY).sum()) <= _MOST_IN_A_CLICK
 
 
+def _distances(contour: Contour, positions: Array) -> Array:
+    """Beyond the grid is outside."""
+    index, grid = positions.T, contour.grid
+    past = (index - index.clip(-0.5, np.subtract(grid.shape, 0.5))) * grid.spanned
+    phi, beyond = sample(contour.phi[None], positions)[0], np.linalg.norm(past * grid.voxel, axis=1)
+    return np.where(beyond > 0, np.maximum(phi, 0) + beyond, phi)
+
+
 def distances_from(contour: Contour, points: Array) -> Array:
     """φ at physical `points`, which may lie beyond its grid."""
-    return Marks.on(contour.grid, points, np.ones(len(points), bool)).misses(contour)
+    return _distances(contour, as_float32(contour.grid.to_index(points).T))
 
 
 def nearest_voxels(points: Array, grid: Grid) -> Array:

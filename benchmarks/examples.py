@@ -9,10 +9,11 @@ and `costs` (many examples, many structures).
 import sys
 import time
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -201,10 +202,10 @@ def deep_voxel(truth: sp.Volume, rng: np.random.Generator) -> np.ndarray:
 
 
 def placing(suite: str) -> None:
-    """From masks, then from images: margins of 5 to 20% and of 15 to 35%; 30% of it out of view; and one click."""
+    """From masks, then from images: two kinds of margin, a wide one on one side, 30% out of view, and one click."""
     rng, scores = np.random.default_rng(0), []
 
-    def boxed(prior: sp.Prior, image: sp.Volume, truth: sp.Volume, margins: tuple[float, float]) -> float:
+    def boxed(prior: sp.Prior, image: sp.Volume, truth: sp.Volume, margins: Sequence[Any]) -> float:
         sides = np.array([(side.start, side.stop) for side in bounding_region(truth.data)])
         sides += np.rint(rng.uniform(*margins, sides.shape) * np.diff(sides) * (-1, 1)).astype(int)
         box = np.zeros_like(truth.data)
@@ -218,7 +219,9 @@ def placing(suite: str) -> None:
         cut = (one.cropped(tuple(view)) for one in (image, truth))
         loose = [boxed(prior, image, truth, margins) for margins in ((0.05, 0.2), (0.15, 0.35))]
         click = truth.grid.to_physical(deep_voxel(truth, rng))
-        return [*loose, boxed(prior, *cut, (0, 0.05)), mean_dice(sp.segment(image, prior, include=click).labels, truth)]
+        wide = np.arange(2 * truth.grid.ndim).reshape(-1, 2) == rng.integers(2 * truth.grid.ndim)
+        loose += [boxed(prior, image, truth, (0.3 * wide, 0.05 + 0.65 * wide)), boxed(prior, *cut, (0, 0.05))]
+        return [*loose, mean_dice(sp.segment(image, prior, include=click).labels, truth)]
 
     for fold in SUITES[suite]["folds"]:
         masks = sp.learn([whole_structure(suite, case) for case in fold["examples"]])

@@ -45,6 +45,26 @@ def test_a_loose_box_around_a_thin_structure(arches, margin, sign):
     assert overlap(found.labels.data, truth) > 0.93
 
 
+@pytest.mark.parametrize("sides", [(20, 85, 45, 146), (45, 112, 45, 146), (45, 85, 3, 146), (45, 85, 45, 188)])
+def test_a_box_that_is_far_too_wide_on_one_side(arches, sides):
+    truth, box = arch(10), np.zeros((130, 190), bool)
+    box[slice(*sides[:2]), slice(*sides[2:])] = True
+    assert overlap(sp.segment(noisy(truth, 1, 0.25), arches, box=box).labels.data, truth) > 0.93
+
+
+def test_a_box_that_is_too_tight(arches):
+    truth = arch(10)
+    assert overlap(sp.segment(noisy(truth, 1, 0.25), arches, box=box_around(truth, -0.12)).labels.data, truth) > 0.93
+
+
+def test_a_close_box_keeps_a_nucleus_whose_cell_has_the_clearer_outline():
+    shape = 130, 130
+    nucleus, cell = ellipse(shape, (30, 30)) & ~ellipse(shape, (12, 12), (38, 65)), ellipse(shape, (41, 41))
+    prior = sp.learn([ellipse(shape, (radius, radius)) for radius in (26, 30, 34, 38)])
+    found = sp.segment(noisy(nucleus + 1.0 * cell), prior, box=box_around(nucleus, 0.02))
+    assert overlap(found.labels.data, nucleus) > 0.9
+
+
 def test_a_loose_box_around_a_volume():
     def shell(seed, shape=(56, 60, 64)):
         radii = np.random.default_rng(seed).uniform(0.95, 1.05, 3) * (13, 15, 17)

@@ -1,8 +1,8 @@
-"""Telling from the image how a structure lies in its box: turned, smaller, off centre, or cut by the image's edge."""
+"""Telling from the image how a structure lies in its box: turned, smaller, larger, off centre, or cut by the image's edge."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
@@ -28,7 +28,10 @@ _CUT_TIE = 1.0  # part of an outline holds a pose poorly, and would let the rest
 _SHRINKING, _CONTINUING = 0.08, 0.035  # the costs of another box than the drawn one, in alignment
 _SIZE_WEIGHT, _OTHER_SCALE = 0.015, 0.01  # of the log likelihood of a size; and its floor, for images at another scale
 _TYPICAL_STRETCH, _MOST_ODDNESS = 0.1, 12.0  # of the proportions; and the squared deviations that count
-_SHIFTS, _MOVING = (0, -0.08, 0.08, -0.16, 0.16), 0.1  # of a box that is off, as shares of its sides; and the cost
+# How a box may have to change, as shares of its sides: its centre, all its sides, or one; and the cost.
+_SHIFTS, _TIGHT, _ONE_SIDE = (0, -0.08, 0.08, -0.16, 0.16), (0.14, 0.28, 0.45), (-0.2, -0.3, -0.4)
+_REDRAWING = 0.1
+_REDRAWN, _BEHIND = 2, 0.05  # the boxes that are refined, if their rough merit is no farther below the drawn one's
 _SHRUNK_TURNS = 3
 _POINTS = 250
 
@@ -38,6 +41,17 @@ def _stretched(box: Grid, factors: Array | float, shift: Array | float = 0.0) ->
     middle = (np.array(box.shape) - 1) / 2
     factors = np.where(box.spanned, factors, 1)
     return Grid(box.shape, box.affine @ homogeneous(factors, (1 - factors) * middle + shift * box.spanned), box.unit)
+
+
+@cache
+def _slips(spanned: tuple[bool, ...]) -> tuple[Array, Array]:
+    """Factors (n, 3) for a box's sides, and shifts of its centre as shares of them. The first changes nothing."""
+    axes = np.eye(3)[list(spanned)]
+    slips = [(np.zeros(3), shift @ axes) for shift in np.array(list(product(_SHIFTS, repeat=len(axes))))]
+    slips += [(more * axes.sum(0), np.zeros(3)) for more in _TIGHT]
+    slips += [(more * axis, end * more * axis) for axis, end, more in product(axes, (-0.5, 0.5), _ONE_SIDE)]
+    changes, shifts = np.swapaxes(slips, 0, 1)
+    return 1 + changes, shifts
 
 
 def _uncut(dictionary: Dictionary, box: Grid, image: Grid) -> Grid | None:
@@ -120,14 +134,21 @@ class _Boxing:
                 merit, placement = self.filled(turns.matrices[number], shrink)
                 yield merit - turns.costs[number], placement
 
-    def moved(self) -> Iterator[tuple[float, Placement]]:
-        """Hastily drawn, a box may cut one side off and leave room at the other."""
-        box, anchor = self.box, pose_filling(self.dictionary, self.box)
-        shifts = np.array(list(product(*(_SHIFTS if spanned else (0,) for spanned in box.spanned)))) * box.shape
-        rough = self._rim.near(anchor)(poses_of(UPRIGHT, shifts @ (anchor @ box.affine)[:3, :3].T))
-        if rough.max() - _MOVING > rough[0]:
-            score, found = self._best_near(_stretched(box, 1, shifts[rough.argmax()]), UPRIGHT, np.zeros(3))
-            yield score + self._plausibility(box) - _MOVING, filling(self.dictionary, found)
+    def redrawn(self, drawn: float) -> Iterator[tuple[float, Placement]]:
+        """A hasty box may be off centre, too tight, or far too wide on one side. `drawn` is its merit as it is."""
+        box, (factors, shifts) = self.box, _slips(tuple(self.box.spanned))
+        centred = box.affine @ homogeneous(np.ones(3), box.to_index(box.centre))
+        moves = centred @ poses_of(UPRIGHT / factors[:, None], -shifts * box.shape / factors) @ np.linalg.inv(centred)
+        sizes, kinds = np.unique(factors.prod(1) ** (1 / box.spanned.sum()), return_inverse=True)
+        # A cell has clearer edges than its boxed nucleus, so a larger box must have twice the merit.
+        costs = _REDRAWING + max(drawn, 0) * (sizes > 1)
+        costs = (costs - [self._plausibility(_stretched(box, size)) for size in sizes])[kinds]
+        rough = self._rim.at(pose_filling(self.dictionary, box) @ moves) - costs
+        for number in 1 + np.argsort(-rough[1:], kind="stable")[:_REDRAWN]:
+            if rough[number] + _BEHIND > rough[0] + _REDRAWING:
+                other = _stretched(box, factors[number], shifts[number] * box.shape)
+                score, found = self._best_near(other, UPRIGHT, np.zeros(3))
+                yield score - costs[number], filling(self.dictionary, found)
 
     def continued(self) -> Iterator[tuple[float, Placement]]:
         if whole := self._whole:
@@ -138,17 +159,17 @@ class _Boxing:
 def reboxed(canvas: Canvas, dictionary: Dictionary, drawn: Placement, turns: Turns | None) -> Placement:
     """The `drawn` placement, unless the image's edges clearly speak for a cut structure.
 
-    With `turns`, they may also speak for one of those, or for a box that is smaller or moved.
+    With `turns`, they may also speak for one of those, or for a box that was drawn amiss.
     """
     if drawn.box is None:
         return drawn
     boxing = _Boxing(canvas, dictionary, drawn.box)
     rivals = list(boxing.continued())
-    if turns is not None:
-        rivals += [boxing.filled(shrink=shrink) for shrink in boxing.shrinks]
-        rivals += boxing.turned(turns, boxing.shrinks[:2])
-        rivals += boxing.moved()
-    return _best(boxing.filled(shrink=None if turns is None else 1), *rivals) if rivals else drawn
+    if turns is None:
+        return _best(boxing.filled(), *rivals) if rivals else drawn
+    own = boxing.filled(shrink=1)
+    rivals += [boxing.filled(shrink=shrink) for shrink in boxing.shrinks]
+    return _best(own, *rivals, *boxing.turned(turns, boxing.shrinks[:2]), *boxing.redrawn(own[0]))
 
 
 def or_turned(canvas: Canvas, dictionary: Dictionary, painted: Placement, turns: Turns) -> Placement:

@@ -2,8 +2,8 @@
 
 The parts are `counts` (Dice against the number of examples), `stages` (an ablation, and the confidence), `absent`
 (images without the structure), `turned` and `askew` (any orientation, from images and from masks), `several`
-(structures, from masks), `placing` (rough boxes, a click), `clicks` and `mistakes` (simulated corrections)
-and `costs` (many examples, many structures).
+(structures, from masks), `lacking` (a structure that few examples have), `placing` (rough boxes, a click), `clicks` and
+`mistakes` (simulated corrections) and `costs` (many examples, many structures).
 """
 
 import sys
@@ -191,6 +191,22 @@ def several(suite: str) -> None:
         row(suite, *np.mean(scores, 0))
 
 
+def lacking(suite: str) -> None:
+    """Only three examples have the structure with the highest id: its Dice from images, then from masks and a box."""
+    rng, scores = np.random.default_rng(0), []
+    for fold in SUITES[suite]["folds"]:
+        images, labels = ([read(suite, kind, case) for case in fold["examples"]] for kind in ("images", "labels"))
+        if (rare := int(labels[0].data.max())) == 1:
+            return
+        labels[3:] = [sp.Volume(one.data * (one.data != rare), one.grid) for one in labels[3:]]
+        priors = sp.learn(labels, images=images), sp.learn(labels)
+        for case in fold["targets"]:
+            image, truth = (read(suite, kind, case) for kind in ("images", "labels"))
+            found = sp.segment(image, priors[0]), sp.segment(image, priors[1], box=close_box(truth, rng))
+            scores.append([sp.dice(one.labels, truth)[rare] for one in found])
+    row(suite, *np.mean(scores, 0))
+
+
 def close_box(truth: sp.Volume, rng: np.random.Generator) -> np.ndarray:
     """The yardstick's."""
     return sitk.GetArrayFromImage(loose_box(sitk.GetImageFromArray((truth.data > 0).view("u1")), rng))
@@ -309,6 +325,7 @@ if __name__ == "__main__":
         "turned",
         "askew",
         "several",
+        "lacking",
         "counts",
         "placing",
         "clicks",

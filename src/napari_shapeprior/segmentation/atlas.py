@@ -18,7 +18,7 @@ from .canvas import Canvas
 from .classifier import Classifier
 from .contour import Contour, FixedShape, ShapeTerm, evolve
 from .evidence import Evidence
-from .fusion import Aligned, Draft, align, fuse, local_weights
+from .fusion import Aligned, Draft, align, fuse, is_outvoted, local_weights
 from .outline import Factors
 from .placement import Placement, surroundings
 from .shape import PosedShapes
@@ -112,7 +112,10 @@ class Atlas:
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """The structures as the examples numbered `among` would have them, on parts of `grid`."""
+    """The structures as the examples numbered `among` would have them, on parts of `grid`.
+
+    Those that only some examples have, where the rest have other structures, are `absent`.
+    """
 
     pose: Array
     grid: Grid
@@ -120,6 +123,7 @@ class Proposal:
     deformed: bool
     aligned: list[Aligned] = field(repr=False)
     drafts: dict[int, Draft] = field(repr=False)
+    absent: dict[int, Draft] = field(repr=False)
 
 
 def propose(
@@ -135,7 +139,7 @@ def propose(
     examples = {n: (shapes.pictures[n], np.linalg.solve(shapes.whole.poses[n], pose)) for n in chosen}
     aligned = align(target, examples, deform)
     if sparsity is None:
-        weights = np.ones((len(aligned), 1, 1, 1), np.float32)
+        weights = np.full((len(aligned), 1, 1, 1), 1 / len(aligned), np.float32)
     else:
         weights = local_weights(aligned, target.grid, sparsity)
     mixed = run_each(
@@ -144,7 +148,14 @@ def propose(
         target.grid.size,
     )
     drafts = {label: draft for label, draft in zip(shapes.structures, mixed, strict=True) if draft}
-    return Proposal(pose, target.grid, among, deform, aligned, drafts)
+    absent = {}
+    for label in sorted(drafts, key=lambda label: len(drafts[label].shares)):
+        draft = drafts[label]
+        if len(draft.shares) < len(aligned) and is_outvoted(
+            draft, [one for one in drafts.values() if one is not draft]
+        ):
+            absent[label] = drafts.pop(label)
+    return Proposal(pose, target.grid, among, deform, aligned, drafts, absent)
 
 
 def whole_draft(proposal: Proposal) -> tuple[Array, Grid]:

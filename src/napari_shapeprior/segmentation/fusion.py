@@ -1,7 +1,7 @@
 """Registering examples to an image, and mixing their shapes with weights that vary over it."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations_with_replacement
 
@@ -36,6 +36,7 @@ _BRIEF = replace(_THOROUGH, linear_steps=2, max_steps=4)
 _PLANE_FEATURES = {Feature.BRIGHTNESS: 0.85, Feature.EDGES: 0.15}
 _STACKED = Settings(smoothness=2 * SOFT, search=False, linear_steps=0, max_steps=10, features=_PLANE_FEATURES)
 _PLANE = 70**2  # voxels; finer fields fit texture, not shape
+_MAJORITY = 0.6  # of the weight; a structure that is missed costs more than a stray one
 _APART = 1e4  # voxels
 _SMALL = 80_000  # voxels; on fewer, a posed example has only a few voxels left to go
 
@@ -124,10 +125,14 @@ def local_weights(aligned: Sequence[Aligned], grid: Grid, sparsity: float) -> Ar
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """One structure's fused shape on `grid`: ψ in physical lengths, the weighted `vote`, and the examples' shares."""
+    """One structure's fused shape on `grid`: ψ in physical lengths, the weighted `vote`, and the examples' shares.
+
+    Those count only the examples that have the structure. `turnout` is how much of all the weight they hold.
+    """
 
     psi: Array = field(repr=False)
     vote: Array = field(repr=False)
+    turnout: Array = field(repr=False)
     grid: Grid
     shares: dict[int, float]
 
@@ -153,6 +158,7 @@ def fuse(
     region = grid.region_around(np.concatenate(corners), margins(grid.cropped(region), 0.15, grid.spanned))
     part = grid.cropped(region)
     mix = carried(weights[[row for row, _, _ in having]], grid.resized(weights.shape[1:]), part)
+    turnout = mix.sum(0)
     mix += np.float32(1e-4)
     mix /= mix.sum(0)
     distances = np.empty_like(mix)
@@ -165,4 +171,15 @@ def fuse(
     psi = (mix * distances).sum(0)
     near = np.abs(psi) < reach
     shares = mix[:, near].mean(1) if near.any() else mix.mean((1, 2, 3))
-    return Draft(psi, vote, part, {one.number: float(share) for (_, one, _), share in zip(having, shares, strict=True)})
+    numbers = [one.number for _, one, _ in having]
+    return Draft(psi, vote, turnout, part, dict(zip(numbers, shares.tolist(), strict=True)))
+
+
+def is_outvoted(draft: Draft, others: Iterable[Draft]) -> bool:
+    """Whether most of the examples' weight gives its place to `others`.
+
+    Background is no vote against it, because an example may just not have had it drawn.
+    """
+    inside = draft.psi < 0
+    rivals = (carried(one.vote * one.turnout, one.grid, draft.grid, 0) for one in others if draft.grid.meets(one.grid))
+    return bool(sum(votes[inside].sum() for votes in rivals) > _MAJORITY * inside.sum())

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.errors import BlankError, InputError
+from ..model.grid import Grid
 from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Volume
@@ -16,6 +17,7 @@ from .canvas import Canvas
 from .contour import Contour
 from .dictionary import Dictionary
 from .finding import find
+from .fusion import Draft
 from .outline import Factors, outline
 from .partition import placed_parts
 from .placement import Placement, bounds, surroundings
@@ -26,6 +28,7 @@ from .shape import PosedShapes
 
 _ALARMING = 1.4  # doublings of the usual doubt
 _MIRRORED = "the image matches the examples only when mirrored. Check its left and right."
+_UNSEEN = 4  # voxels from the contour, at which nothing is uncertain
 _SKETCH_VOXELS = 30_000
 _UNFITTED = Mixture(np.ones(1), np.zeros((1, 1)), np.ones((1, 1)))
 
@@ -35,7 +38,7 @@ class Run:
 
     def __init__(self, canvas: Canvas, prior: Prior, factors: Factors) -> None:
         self._canvas, self._prior, self._factors = canvas, prior, factors
-        self._energy, self._outlines = 0.0, dict[int, Outline]()
+        self._energy, self._outlines, self._absent = 0.0, dict[int, Outline](), dict[int, Outline]()
         self._whole: Volume | None = None
         self._deformation: Transform | None = None
         self.problem: str | None = None
@@ -49,7 +52,7 @@ class Run:
         weights = np.bincount(members, contour.weights, len(self._prior))
         self._energy -= contour.gain
         self._outlines[label] = Outline(contour, self._canvas, weights, *appearance.mixtures)
-        prior, outlines = self._prior, dict(self._outlines)
+        prior, outlines = self._prior, self._outlines | self._absent
         return SegmentationStep(
             progress, self._energy, outlines, self._deformation, prior.dtype, prior.segments, self._whole
         )
@@ -59,10 +62,19 @@ class Run:
         prior, placement = self._prior, Placement(pose)
         grid = surroundings(self._canvas, prior.shapes.whole, placement, 0.1).within(_SKETCH_VOXELS)
         shapes = PosedShapes(prior.shapes.whole, placement, grid, 1, 0)
-        psi = shapes.on(grid)
-        contour = Contour(psi, psi, grid, np.zeros_like(psi), np.ones_like(psi), 0, shapes.weights, 0)
-        outlines = {prior.ids[0]: Outline(contour, self._canvas, shapes.weights, _UNFITTED, _UNFITTED)}
+        outlines = {prior.ids[0]: self._unfitted(shapes.on(grid), grid, shapes.weights)}
         return SegmentationStep(0.1, 0, outlines, None, prior.dtype, prior.segments, None)
+
+    def _unfitted(self, psi: Array, grid: Grid, weights: Array) -> Outline:
+        contour = Contour(psi, psi, grid, np.zeros_like(psi), np.ones_like(psi), 0, weights, 0)
+        return Outline(contour, self._canvas, weights, _UNFITTED, _UNFITTED)
+
+    def _empty(self, draft: Draft) -> Outline:
+        """For a structure that is absent, so that a click can still bring it in."""
+        weights = np.bincount(list(draft.shares), list(draft.shares.values()), len(self._prior))
+        return self._unfitted(
+            (draft.psi - draft.psi.min()) / np.float32(draft.grid.finest) + _UNSEEN, draft.grid, weights
+        )
 
     def from_masks(self, placement: Placement) -> Iterator[SegmentationStep]:
         """All structures together come first: the placement is for them all, and their pose then places each one."""
@@ -104,6 +116,7 @@ class Run:
             self._whole = canvas.volume(*whole_draft(proposal))
         if atlas.deform:
             self._deformation = self._leading(proposal)
+        self._absent = {label: self._empty(draft) for label, draft in proposal.absent.items()}
         firsts: dict[int, Look] = {}
         for label, contour, appearance in settle_all(canvas, shapes, proposal, atlas, factors):
             firsts[label] = contour, appearance

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from ..kernels.filters import smooth
-from ..kernels.jit import Array, as_float32
-from ..kernels.sampling import move_positions, sample_labels
+from ..kernels.jit import Array
 from ..model.errors import InputError
 from ..model.grid import Grid, map_points
 from ..registration.features import Picture
+from .completion import completed, ids_on
 from .dictionary import Dictionary
 from .examples import Example
 from .pose import Band
@@ -56,6 +56,7 @@ class Shapes:
     examples: Sequence[Example] = field(repr=False)
     whole: Dictionary = field(repr=False)
     structures: dict[int, Structure] = field(repr=False)
+    _completed: Sequence[Example] = field(repr=False)
 
     @classmethod
     def learn(cls, examples: Sequence[Example]) -> Self:
@@ -65,7 +66,8 @@ class Shapes:
                 f"The examples have {len(ids)} ids and the limit is {MOST_STRUCTURES}. "
                 "Check that they are label images; for many objects of one kind, use instances=True."
             )
-        whole = Dictionary.learn([(example.labels != 0, example.grid) for example in examples])
+        complete = completed(examples)
+        whole = Dictionary.learn([(example.labels != 0, example.grid) for example in complete])
         structures = {}
         for label in ids:
             having = np.flatnonzero([label in example.ids for example in examples])
@@ -74,7 +76,7 @@ class Shapes:
             structures[label] = Structure.within(whole, own, having)
         if len(ids) > 1:
             whole = replace(whole, seams=Band.joined(one.seam for one in structures.values()))
-        return cls(examples, whole, structures)
+        return cls(examples, whole, structures, complete)
 
     @property
     def ndim(self) -> int:
@@ -94,11 +96,10 @@ class Shapes:
         """A grid in the whole's frame, and the chances on it (1 + ids, z, y, x) of the background and of each id."""
         whole, ids = self.whole, np.array([0, *self.structures])
         grid = whole.frame.within(_CHART_VOXELS)
-        index, chances = as_float32(np.indices(grid.shape).reshape(3, -1)), np.zeros((len(ids), grid.size), np.float32)
-        for example, pose in zip(self.examples, whole.poses, strict=True):
-            to_example = as_float32(np.linalg.solve(pose @ example.grid.affine, grid.affine))
-            chances += sample_labels(example.labels, move_positions(to_example, index)) == ids[:, None]
-        chances = chances.reshape(-1, *grid.shape) / np.float32(len(self.examples))
+        chances = np.zeros((len(ids), *grid.shape), np.float32)
+        for example, pose in zip(self._completed, whole.poses, strict=True):
+            chances += ids_on(grid, example, np.linalg.inv(pose)) == ids.reshape(-1, 1, 1, 1)
+        chances /= len(self.examples)
         return grid, smooth(chances, _CHART_BLUR * whole.thickness / grid.spacing)
 
     def whereabouts_in(self, image: Grid) -> Whereabouts | None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from phantoms import ellipse, noisy, overlap, worst
+from scipy import ndimage
 
 import napari_shapeprior as sp
 from napari_shapeprior.segmentation.completion import completed
@@ -69,3 +70,12 @@ def test_a_click_brings_in_a_structure_that_was_left_out(seldom_inner):
     labels = sp.segment(image, seldom_inner, include={3: centre}).labels.data
     assert (labels == 3).sum() > 20
     assert overlap(labels, truth) > 0.97
+
+
+@pytest.mark.parametrize("lacking", [1, 3])
+def test_what_is_lent_within_or_around_a_structure_leaves_no_gap(lacking):
+    first, second = (organs(seed, inner=True)[1] for seed in (0, 1))
+    second[:, 57:], first[:, 57:] = 0, 0
+    second = np.where((second == 3) & (np.roll(second, 4, 0) != 3), 1, second)
+    whole = completed(gather([first, second * (second != lacking)])[0])[1].labels[0] > 0
+    np.testing.assert_array_equal(whole, ndimage.binary_fill_holes(whole))

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from ..kernels.jit import Array, as_float32
+from ..kernels.rims import depth_in
 from ..kernels.sampling import move_positions, sample_labels, sampling_step
 from ..model.grid import Grid, homogeneous, map_points
 from .examples import Example
@@ -40,7 +42,11 @@ def _complete(example: Example, others: Sequence[Example]) -> Example:
     labels = ids_on(grid, example, np.eye(4))
     for lender, lacking, matrix in loans:
         lent = ids_on(grid, lender, matrix)
-        labels = np.where((labels == 0) & np.isin(lent, lacking), lent, labels)
+        if (wanted := np.isin(lent, lacking)).any():
+            # What is lent never fits exactly, and the gaps at its seams would be taken for holes.
+            apart, nearest = ndimage.distance_transform_edt(~wanted, grid.voxel, return_indices=True)
+            gaps = (labels == 0) & (apart < depth_in(lent != 0, grid.voxel))
+            labels = np.where(gaps, lent[*nearest], labels)
     return Example(labels, grid, None) if labels.any() else example
 
 

@@ -6,6 +6,7 @@ from phantoms import ellipse, noisy, overlap, worst
 from scipy import ndimage
 
 import napari_shapeprior as sp
+from napari_shapeprior.segmentation.classifier import Classifier
 from napari_shapeprior.segmentation.completion import completed
 from napari_shapeprior.segmentation.examples import gather
 
@@ -79,3 +80,20 @@ def test_what_is_lent_within_or_around_a_structure_leaves_no_gap(lacking):
     second = np.where((second == 3) & (np.roll(second, 4, 0) != 3), 1, second)
     whole = completed(gather([first, second * (second != lacking)])[0])[1].labels[0] > 0
     np.testing.assert_array_equal(whole, ndimage.binary_fill_holes(whole))
+
+
+def test_a_structure_that_is_added_to_a_tuned_prior_spoils_no_other():
+    images, labels = zip(*(organs(seed, inner=True) for seed in range(6)), strict=True)
+    tuned = sp.learn([one * (one == 3) for one in labels[:4]], images=images[:4])
+    grown, (image, truth) = tuned.with_examples(labels[4:], images=images[4:]), organs(9, inner=True)
+    found = sp.segment(image, grown)
+    assert worst(found, truth) > 0.9
+    assert (found.problem, grown.expected_dice) == (None, {})
+
+
+def test_a_classifier_ignores_a_feature_that_never_varied():
+    features = np.random.default_rng(0).normal(size=(3, 500)).astype("f4") * np.float32([[1], [1], [0]])
+    classifier = Classifier.fit(features, features[0] > 0)
+    moved = classifier.logits(features + np.float32([[0], [0], [1]]))
+    np.testing.assert_array_equal(moved, classifier.logits(features))
+    assert ((moved > 0) == (features[0] > 0)).mean() > 0.95

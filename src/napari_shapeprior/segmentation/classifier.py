@@ -10,6 +10,8 @@ from ..kernels.network import train
 from ..kernels.products import multiply
 from ..model.errors import InputError
 
+_STILL = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
@@ -33,5 +35,6 @@ class Classifier:
     def fit(cls, features: Array, inside: Array) -> Self:
         mean, spread = features.mean(1), features.std(1) + 1e-3
         hidden, output = train(np.c_[(features.T - mean) / spread, np.ones(len(inside), np.float32)], inside)
-        scaled = hidden[:, :-1] / spread
+        # Nothing was learned of a feature that never varied, so its weights would swamp the rest once it does.
+        scaled = hidden[:, :-1] / spread * (spread > _STILL)
         return cls(as_float32(np.c_[scaled, hidden[:, -1] - scaled @ mean]), output.copy())

@@ -92,7 +92,10 @@ class Prior:
         return f"{len(self)} example{'s' * (len(self) > 1)}." + (f" Expected Dice: {scores}." if scores else "")
 
     def with_examples(self, labels: Sequence[Any], **options: "Unpack[LearnOptions]") -> Self:
-        """A prior with more examples, given as for `learn`. It is quick because the tuning is kept."""
+        """A prior with more examples, given as for `learn`. It is quick because it is not tuned again.
+
+        The tuning is kept, unless they bring a new id.
+        """
         examples, names, segments = gather(labels, like=self.shapes.examples, **options)
         if len(self) + len(names) > MOST_EXAMPLES:
             raise InputError(f"A prior holds at most {MOST_EXAMPLES} examples. Remove some first.")
@@ -100,7 +103,8 @@ class Prior:
             examples = turned_like(examples, set(self.ids), self.shapes.whole, self.atlas.template)
         else:
             examples = masks_turned_like(examples, self.shapes)
-        grown = replace(self, names=(*self.names, *names), scores=self.scores + ({},) * len(names))
+        scores = self.scores if all(one.ids <= set(self.ids) for one in examples) else ({},) * len(self)
+        grown = replace(self, names=(*self.names, *names), scores=scores + ({},) * len(names))
         return replace(grown, segments={**segments, **self.segments})._rebuilt([*self.shapes.examples, *examples])
 
     def without_examples(self, numbers: Sequence[int]) -> Self:

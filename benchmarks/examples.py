@@ -22,9 +22,9 @@ from scipy.spatial.transform import Rotation
 
 import napari_shapeprior as sp
 from napari_shapeprior.model.grid import bounding_region, homogeneous
-from napari_shapeprior.segmentation.atlas import propose
 from napari_shapeprior.segmentation.canvas import Canvas
 from napari_shapeprior.segmentation.finding import find
+from napari_shapeprior.segmentation.proposal import propose
 from napari_shapeprior.segmentation.weights import SPARSITY
 
 sys.path.insert(0, str(Path(__file__).parent / "yardstick"))

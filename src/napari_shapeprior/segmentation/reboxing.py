@@ -1,4 +1,4 @@
-"""Telling from the image how a structure lies in its box: turned, smaller, larger, off centre, or cut by the image's edge."""
+"""Telling from the image how a structure lies in its box: turned, resized, off centre, or cut by the image's edge."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ _TYPICAL_STRETCH, _MOST_ODDNESS = 0.1, 12.0  # of the proportions; and the squar
 # How a box may have to change, as shares of its sides: its centre, all its sides, or one; and the cost.
 _SHIFTS, _TIGHT, _ONE_SIDE = (0, -0.08, 0.08, -0.16, 0.16), (0.14, 0.28, 0.45), (-0.2, -0.3, -0.4)
 _REDRAWING = 0.1
-_REDRAWN, _BEHIND = 2, 0.05  # the boxes that are refined, if their rough merit is no farther below the drawn one's
+_REDRAWN = 2  # the most that are refined
 _SHRUNK_TURNS = 3
 _POINTS = 250
 
@@ -145,7 +145,7 @@ class _Boxing:
         costs = (costs - [self._plausibility(_stretched(box, size)) for size in sizes])[kinds]
         rough = self._rim.at(pose_filling(self.dictionary, box) @ moves) - costs
         for number in 1 + np.argsort(-rough[1:], kind="stable")[:_REDRAWN]:
-            if rough[number] + _BEHIND > rough[0] + _REDRAWING:
+            if rough[number] > rough[0] + _REDRAWING:  # the first is the drawn box, which has no such cost
                 other = _stretched(box, factors[number], shifts[number] * box.shape)
                 score, found = self._best_near(other, UPRIGHT, np.zeros(3))
                 yield score - costs[number], filling(self.dictionary, found)

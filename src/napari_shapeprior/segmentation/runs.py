@@ -12,7 +12,7 @@ from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Volume
 from .appearance import Appearance
-from .atlas import Atlas, Proposal, propose, settle_all, whole_draft
+from .atlas import Atlas, settle_all
 from .canvas import Canvas
 from .contour import Contour
 from .dictionary import Dictionary
@@ -22,6 +22,7 @@ from .outline import Factors, outline
 from .partition import placed_parts
 from .placement import Placement, bounds, surroundings
 from .prior import Prior
+from .proposal import Proposal, propose, whole_draft
 from .result import Outline, SegmentationStep
 from .second_look import Look, SecondLook
 from .shape import PosedShapes

@@ -12,12 +12,13 @@ from ..kernels.pool import run_each
 from ..model.grid import Grid, map_points
 from ..model.layout import carried, scale_of
 from ..model.volume import Volume
-from .atlas import Atlas, Proposal, Tuning, evidence_for, propose, settle, settle_all, verdict
+from .atlas import Atlas, Tuning, settle, settle_all, verdict
 from .canvas import Canvas
 from .classifier import Classifier
 from .contour import Contour
 from .examples import Example
 from .outline import Factors
+from .proposal import Proposal, evidence_for, propose
 from .shapes import Shapes
 from .template import Template
 from .weights import SPARSITY

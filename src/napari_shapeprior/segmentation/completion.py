@@ -24,7 +24,11 @@ def ids_on(grid: Grid, example: Example, to_example: Array) -> Array:
 
 def completed(examples: Sequence[Example]) -> list[Example]:
     """Each with what it lacks taken from others, where it has no label of its own. They take turns to lend it."""
-    return [_complete(one, [*examples[number + 1 :], *examples[:number]]) for number, one in enumerate(examples)]
+    every = set().union(*(one.ids for one in examples))
+    return [
+        one if one.ids == every else _complete(one, [*examples[number + 1 :], *examples[:number]])
+        for number, one in enumerate(examples)
+    ]
 
 
 def _complete(example: Example, others: Sequence[Example]) -> Example:

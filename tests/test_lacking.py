@@ -63,6 +63,7 @@ def test_a_rare_structure_is_outlined_only_where_the_image_has_it(seldom_inner, 
     assert set(np.unique(found.labels.data)) == set(np.unique(truth))
     assert worst(found, truth) > 0.9
     assert found.confidence > 0.9
+    assert (found.weights[:2].sum() > 0.35) == inner
 
 
 def test_a_click_brings_in_a_structure_that_was_left_out(seldom_inner):

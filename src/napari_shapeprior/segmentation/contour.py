@@ -69,7 +69,7 @@ class Contour:
         # Where the image was not consulted, or is sure, there is no doubt to count.
         evidence = np.where(speed == 0, inside, np.where(np.abs(speed) > 3.9, speed < 0, expit(-speed)))
         image, prior = (
-            (2 * share[inside].sum() + 1e-9) / (inside.sum() + share.sum() + 1e-9) for share in (evidence, self.psi < 0)
+            2 * share[inside].sum() / (inside.sum() + share.sum() + 1e-9) for share in (evidence, self.psi < 0)
         )
         return float(image * prior)
 

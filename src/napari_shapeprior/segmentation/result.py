@@ -183,9 +183,14 @@ class Segmentation(SegmentationStep):
     marks: tuple[Array, Array, Array] | None = field(default=None, repr=False)
 
     @property
+    def _expected(self) -> list[Outline]:
+        """Without the structures that were left out, whose priors are empty."""
+        return [one for one in self.outlines.values() if one.contour.psi.min() < 0] or list(self.outlines.values())
+
+    @property
     def weights(self) -> Array:
         """Each example's share of the result, averaged over the structures."""
-        return np.mean([outline.weights for outline in self.outlines.values()], 0)
+        return np.mean([outline.weights for outline in self._expected], 0)
 
     @property
     def confidence(self) -> float:
@@ -193,7 +198,7 @@ class Segmentation(SegmentationStep):
         if self.problem:
             return 0.0
         likeness = 1 if self.likeness is None else max(self.likeness, 0)
-        return float(np.mean([outline.confidence for outline in self.outlines.values()]) * likeness**0.03)
+        return float(np.mean([outline.confidence for outline in self._expected]) * likeness**0.03)
 
     @property
     def level_set(self) -> Volume:

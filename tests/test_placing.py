@@ -52,6 +52,14 @@ def test_a_box_that_is_far_too_wide_on_one_side(arches, sides):
     assert overlap(sp.segment(noisy(truth, 1, 0.25), arches, box=box).labels.data, truth) > 0.93
 
 
+@pytest.mark.parametrize("blank", range(5, 11))
+def test_a_close_box_is_not_cut_short_at_a_blank_slice(blank):
+    truth = ellipse((16, 64, 64), (6, 18, 22))
+    image = 2 + noisy(truth) + 0.6 * phantom(truth.shape)
+    image[blank] = 0
+    assert overlap(sp.segment(image, sp.learn([truth]), box=truth).labels.data, truth) > 0.93
+
+
 def test_a_box_that_is_too_tight(arches):
     truth = arch(10)
     assert overlap(sp.segment(noisy(truth, 1, 0.25), arches, box=box_around(truth, -0.12)).labels.data, truth) > 0.93

@@ -31,6 +31,8 @@ _TYPICAL_STRETCH, _MOST_ODDNESS = 0.1, 12.0  # of the proportions; and the squar
 # How a box may have to change, as shares of its sides: its centre, all its sides, or one; and the cost.
 _SHIFTS, _TIGHT, _ONE_SIDE = (0, -0.08, 0.08, -0.16, 0.16), (0.14, 0.28, 0.45), (-0.2, -0.3, -0.4)
 _REDRAWING = 0.1
+# More, times the drawn box's merit: a cell may have clearer edges than its nucleus, and a dark band than its organ.
+_GROWING, _CUTTING = 1.0, 0.3
 _REDRAWN = 2  # the most that are refined
 _SHRUNK_TURNS = 3
 _POINTS = 250
@@ -140,8 +142,7 @@ class _Boxing:
         centred = box.affine @ homogeneous(np.ones(3), box.to_index(box.centre))
         moves = centred @ poses_of(UPRIGHT / factors[:, None], -shifts * box.shape / factors) @ np.linalg.inv(centred)
         sizes, kinds = np.unique(factors.prod(1) ** (1 / box.spanned.sum()), return_inverse=True)
-        # A cell has clearer edges than its boxed nucleus, so a larger box must have twice the merit.
-        costs = _REDRAWING + max(drawn, 0) * (sizes > 1)
+        costs = _REDRAWING + max(drawn, 0) * (_GROWING * (sizes > 1) + _CUTTING * (sizes < 1))
         costs = (costs - [self._plausibility(_stretched(box, size)) for size in sizes])[kinds]
         rough = self._rim.at(pose_filling(self.dictionary, box) @ moves) - costs
         for number in 1 + np.argsort(-rough[1:], kind="stable")[:_REDRAWN]:

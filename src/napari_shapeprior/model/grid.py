@@ -222,9 +222,13 @@ class Grid:
             coarse = self.coarsened(spacing)
         return coarse
 
+    def between(self, first: Array, last: Array) -> Self:
+        """The voxels from one whole index to another, which may lie past the edges."""
+        return self._derived(last - first + 1, homogeneous(np.ones(self.ndim), first))
+
     def padded(self, widths: Array) -> Self:
         """With `widths` more voxels at both ends of each axis."""
-        return self._derived(self.shape + 2 * widths, homogeneous(np.ones(self.ndim), -widths))
+        return self.between(-widths, self.shape + widths - 1)
 
     def region_around(self, points: ArrayLike, margin: ArrayLike = 0) -> Region:
         """The voxels within `margin` voxels of the bounding box of physical `points`; it may be empty."""

@@ -73,18 +73,14 @@ class Atlas:
 
     @classmethod
     def of(cls, shapes: Shapes, earlier: Self | None = None) -> Self | None:
-        """None for examples without images. What an `earlier` atlas has learned is kept, unless there is a new id.
-
-        That changes the template, and the neighbours that each classifier sees.
-        """
+        """None for examples without images. What an `earlier` atlas has learned, of these ids or more, is kept."""
         if not shapes.pictures:
             return None
         template = Template.learn(shapes.pictures, shapes.whole)
+        if earlier is not None:
+            return replace(earlier, template=template, tunings={n: earlier.tunings[n] for n in shapes.structures})
         plain = {label: Tuning(3 * s.dictionary.spread, 0.15, 0.7) for label, s in shapes.structures.items()}
-        if earlier is None or plain.keys() - earlier.tunings.keys():
-            return cls(template, True, _UNTUNED_LIKENESS, plain)
-        kept = {label: earlier.tunings.get(label, plain[label]) for label in plain}
-        return replace(earlier, template=template, tunings=kept)
+        return cls(template, True, _UNTUNED_LIKENESS, plain)
 
     @property
     def is_tuned(self) -> bool:

@@ -41,8 +41,7 @@ def _complete(example: Example, others: Sequence[Example]) -> Example:
         return example
     corners = [own.corners, *(map_points(np.linalg.inv(matrix), one.grid.corners) for one, _, matrix in loans)]
     index = own.to_index(np.concatenate(corners)) * own.spanned
-    low, high = np.ceil(index.min(0)), np.floor(index.max(0))
-    grid = Grid(tuple(high - low + 1), own.affine @ homogeneous(np.ones(3), low), own.unit).within(_MOST_VOXELS)
+    grid = own.between(np.ceil(index.min(0)), np.floor(index.max(0))).within(_MOST_VOXELS)
     labels = ids_on(grid, example, np.eye(4))
     for lender, lacking, matrix in loans:
         lent = ids_on(grid, lender, matrix)

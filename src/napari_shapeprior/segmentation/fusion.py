@@ -127,12 +127,12 @@ def local_weights(aligned: Sequence[Aligned], grid: Grid, sparsity: float) -> Ar
 class Draft:
     """One structure's fused shape on `grid`: ψ in physical lengths, the weighted `vote`, and the examples' shares.
 
-    Those count only the examples that have the structure. `turnout` is how much of all the weight they hold.
+    Those count only the examples that have the structure. `claim` is the vote as a share of all examples' weight.
     """
 
     psi: Array = field(repr=False)
     vote: Array = field(repr=False)
-    turnout: Array = field(repr=False)
+    claim: Array = field(repr=False)
     grid: Grid
     shares: dict[int, float]
 
@@ -172,7 +172,7 @@ def fuse(
     near = np.abs(psi) < reach
     shares = mix[:, near].mean(1) if near.any() else mix.mean((1, 2, 3))
     numbers = [one.number for _, one, _ in having]
-    return Draft(psi, vote, turnout, part, dict(zip(numbers, shares.tolist(), strict=True)))
+    return Draft(psi, vote, vote * turnout, part, dict(zip(numbers, shares.tolist(), strict=True)))
 
 
 def is_outvoted(draft: Draft, others: Iterable[Draft]) -> bool:
@@ -181,5 +181,5 @@ def is_outvoted(draft: Draft, others: Iterable[Draft]) -> bool:
     Background is no vote against it, because an example may just not have had it drawn.
     """
     inside = draft.psi < 0
-    rivals = (carried(one.vote * one.turnout, one.grid, draft.grid, 0) for one in others if draft.grid.meets(one.grid))
+    rivals = (carried(one.claim, one.grid, draft.grid, 0) for one in others if draft.grid.meets(one.grid))
     return bool(sum(votes[inside].sum() for votes in rivals) > _MAJORITY * inside.sum())

@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels.jit import Array
 from ..kernels.levelset import CLEARANCE
 from ..kernels.rims import depth_in
-from ..model.grid import Grid, bounding_region, homogeneous
+from ..model.grid import Grid, bounding_region
 from .basins import LEAST_DEPTH, Basin, basin_at
 from .canvas import Canvas
 from .contour import Contour
@@ -55,7 +55,7 @@ def _covering(contour: Contour, index: Array, image: Grid) -> Contour:
     if not (widths := np.rint([-low, high + 1 - grid.shape]).clip(0).astype(int) * grid.spanned).any():
         return contour
     old = tuple(slice(start, start + size) for start, size in zip(widths[0], grid.shape, strict=True))
-    grid = Grid(grid.shape + widths.sum(0), grid.affine @ homogeneous(np.ones(3), -widths[0]), grid.unit)
+    grid = grid.between(-widths[0], grid.shape + widths[1] - 1)
     phi = quick_distance(np.pad(contour.phi < 0, widths.T), grid)
     psi = phi.copy()
     phi[old], psi[old] = contour.phi, contour.psi

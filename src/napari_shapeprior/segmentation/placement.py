@@ -110,8 +110,7 @@ def bounds(dictionary: Dictionary, placement: Placement, grid: Grid) -> Grid:
         points = dictionary.outlines[:, ::8].reshape(-1, 3)
         points = (points - placement.anchor[:3, 3]) @ np.linalg.inv(placement.anchor[:3, :3]).T
     index = grid.to_index(points) * grid.spanned
-    low, high = np.rint(index.min(0)), np.rint(index.max(0))
-    return Grid(tuple(high - low + 1), grid.affine @ homogeneous(np.ones(3), low), grid.unit)
+    return grid.between(np.rint(index.min(0)), np.rint(index.max(0)))
 
 
 def surroundings(canvas: Canvas, dictionary: Dictionary, placement: Placement, share: float) -> Grid:

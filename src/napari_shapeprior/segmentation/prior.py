@@ -103,8 +103,10 @@ class Prior:
             examples = turned_like(examples, set(self.ids), self.shapes.whole, self.atlas.template)
         else:
             examples = masks_turned_like(examples, self.shapes)
-        scores = self.scores if all(one.ids <= set(self.ids) for one in examples) else ({},) * len(self)
-        grown = replace(self, names=(*self.names, *names), scores=scores + ({},) * len(names))
+        grown = replace(self, names=(*self.names, *names), scores=self.scores + ({},) * len(names))
+        # A new id changes the template, and the neighbours that each classifier sees.
+        if any(one.ids - set(self.ids) for one in examples):
+            grown = replace(grown, atlas=None, scores=({},) * len(grown))
         return replace(grown, segments={**segments, **self.segments})._rebuilt([*self.shapes.examples, *examples])
 
     def without_examples(self, numbers: Sequence[int]) -> Self:

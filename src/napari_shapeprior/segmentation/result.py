@@ -31,6 +31,8 @@ class Outline:
         w, for each example in the order given. Where weights vary over the image, it is their mean on the boundary.
     inside, outside
         The mixtures over the compressed intensities.
+    expected
+        False if most examples have other structures in its place. It is then empty until a click brings it in.
     """
 
     contour: Contour = field(repr=False)
@@ -38,6 +40,7 @@ class Outline:
     weights: Array
     inside: Mixture = field(repr=False)
     outside: Mixture = field(repr=False)
+    expected: bool = field(default=True, kw_only=True)
 
     def _distance(self, values: Array) -> Volume:
         return self.canvas.volume(values * np.float32(self.contour.grid.finest), self.contour.grid)
@@ -183,14 +186,13 @@ class Segmentation(SegmentationStep):
     marks: tuple[Array, Array, Array] | None = field(default=None, repr=False)
 
     @property
-    def _expected(self) -> list[Outline]:
-        """Without the structures that were left out, whose priors are empty."""
-        return [one for one in self.outlines.values() if one.contour.psi.min() < 0] or list(self.outlines.values())
+    def _counted(self) -> list[Outline]:
+        return [one for one in self.outlines.values() if one.expected or one.contour.phi.min() < 0]
 
     @property
     def weights(self) -> Array:
         """Each example's share of the result, averaged over the structures."""
-        return np.mean([outline.weights for outline in self._expected], 0)
+        return np.mean([outline.weights for outline in self._counted], 0)
 
     @property
     def confidence(self) -> float:
@@ -198,7 +200,7 @@ class Segmentation(SegmentationStep):
         if self.problem:
             return 0.0
         likeness = 1 if self.likeness is None else max(self.likeness, 0)
-        return float(np.mean([outline.confidence for outline in self._expected]) * likeness**0.03)
+        return float(np.mean([outline.confidence for outline in self._counted]) * likeness**0.03)
 
     @property
     def level_set(self) -> Volume:

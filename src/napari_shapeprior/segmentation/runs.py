@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -73,9 +74,8 @@ class Run:
     def _empty(self, draft: Draft) -> Outline:
         """For a structure that is absent, so that a click can still bring it in."""
         weights = np.bincount(list(draft.shares), list(draft.shares.values()), len(self._prior))
-        return self._unfitted(
-            (draft.psi - draft.psi.min()) / np.float32(draft.grid.finest) + _UNSEEN, draft.grid, weights
-        )
+        psi = (draft.psi - draft.psi.min()) / np.float32(draft.grid.finest) + _UNSEEN
+        return replace(self._unfitted(psi, draft.grid, weights), expected=False)
 
     def from_masks(self, placement: Placement) -> Iterator[SegmentationStep]:
         """All structures together come first: the placement is for them all, and their pose then places each one."""

@@ -74,7 +74,7 @@ def test_the_turns_survive_the_file(any_way, tmp_path):
     sp.write(tmp_path / "a.shapeprior", any_way)
     back, (image, _) = sp.read_prior(tmp_path / "a.shapeprior"), turned(25, 70)
     assert back.shapes.lie_any_way
-    assert back.atlas.tunings[7].confidence == any_way.atlas.tunings[7].confidence
+    assert back.atlas.tunings[7].agreement == any_way.atlas.tunings[7].agreement
     np.testing.assert_array_equal(sp.segment(image, back).labels.data, sp.segment(image, any_way).labels.data)
 
 

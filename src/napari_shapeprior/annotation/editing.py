@@ -57,7 +57,7 @@ def _outline_of(canvas: Canvas, mask: Array, region: Region) -> Outline:
     phi = quick_distance(pasted(mask, box, grid), grid)
     appearance = Appearance(canvas.read(grid), grid, phi, max(-float(phi.min()), 1))
     contour = Contour(phi, phi, grid, appearance.speed(phi), appearance.edges, 1.0, np.zeros(0), 0.0)
-    return Outline(contour, canvas, contour.weights, *appearance.mixtures)
+    return Outline.of(contour, canvas, contour.weights, appearance)
 
 
 @dataclass(frozen=True, eq=False)

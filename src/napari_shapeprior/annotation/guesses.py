@@ -13,6 +13,7 @@ from ..kernels.levelset import CLEARANCE
 from ..model.errors import BlankError, InputError
 from ..model.grid import Grid, bounding_region
 from ..model.layout import carried
+from ..model.scores import overlap
 from ..segmentation.canvas import Canvas
 from ..segmentation.distance import margins, signed_distance
 from .editing import pasted
@@ -69,8 +70,7 @@ def in_lasso(canvas: Canvas, mask: Array, drawn: Grid) -> Guess:
     shrunken = distance < 0
 
     def fit(patch: Patch) -> float:
-        overlap = 2 * (patch.mask & shrunken).sum() / (patch.mask.sum() + shrunken.sum())
-        return _LIKE_LASSO * overlap - _ON_LASSO * np.mean(room.take(patch.rim) > -1)
+        return _LIKE_LASSO * overlap(patch.mask, shrunken) - _ON_LASSO * np.mean(room.take(patch.rim) > -1)
 
     spans = size * np.array([(0.1, 0.08), (0.25, 0.06)])
     scene = Scene(canvas.picture(view, grid))

@@ -62,7 +62,7 @@ def settled(canvas: Canvas, guess: Guess) -> Iterator[SegmentationStep]:
             data = wall.force(picture, phi)
         for number, contour in enumerate(evolve(phi, grid, data, FixedShape(phi), _BETA, _PULL, _ROUNDS), 1):
             energy -= contour.gain
-            outlines = {1: Outline(contour, canvas, contour.weights, *appearance.mixtures)}
+            outlines = {1: Outline.of(contour, canvas, contour.weights, appearance)}
             progress = (level + number / _ROUNDS) / len(pictures)
             yield SegmentationStep(progress, energy, outlines, None, np.dtype(np.uint8), {}, None)
         phi = contour.phi

@@ -19,6 +19,11 @@ def correlation(a: Array, b: Array) -> float:
     return float((a * b).sum() / spread) if spread > 0 else 0.0
 
 
+def overlap(mask: Array, shares: Array) -> float:
+    """The Dice overlap of a mask with another on the same voxels, which may be soft; 0 if both are empty."""
+    return float(2 * shares[mask].sum() / (mask.sum() + shares.sum() + 1e-9))
+
+
 def dice(labels: Any, reference: Any) -> dict[int, float]:
     """The Dice overlap of each id in either label image, measured on the grid of `reference`."""
     if hasattr(reference, "grid") or not hasattr(labels, "grid"):

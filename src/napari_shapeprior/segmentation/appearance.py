@@ -12,6 +12,7 @@ from ..kernels.regions import blended, encode, local_odds, look_up, tally
 from ..kernels.sampling import sampling_step
 from ..model.grid import Grid
 from ..model.mixture import Mixture
+from ..registration.features import Picture
 from .contour import BAND
 from .tones import Tones
 
@@ -97,6 +98,11 @@ class Appearance:
         nearness = np.exp(-0.5 * squares / self._locality.narrow**2)
         self.nearness = as_float32(nearness / nearness.sum(0))
         self.mixtures: list[Mixture] = []
+
+    @property
+    def grey(self) -> Picture:
+        """The first principal component of the compressed intensities."""
+        return Picture(self._features[:1], self.grid)
 
     def needs_texture(self, phi: Array, width: float) -> bool:
         """Whether the image is grey, and its levels within `width` of a contour do not tell the two sides apart."""

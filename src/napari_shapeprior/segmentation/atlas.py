@@ -30,26 +30,26 @@ _POOR = 0.15, 0.9  # a fall in likeness: as a share of the usual, or of what tha
 _FALL_WEIGHT, _RESPONSE_WEIGHT, _DOUBT_WEIGHT = 0.5, 1.7, 0.5
 
 
-def _doubt(confidence: float, usual: float) -> float:
-    """In doublings of the usual 1 − confidence."""
-    return float(np.log2((1.01 - confidence) / (1.01 - usual)))
+def _doubt(agreement: float, usual: float) -> float:
+    """In doublings of the usual 1 − agreement."""
+    return float(np.log2((1.01 - agreement) / (1.01 - usual)))
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """One structure's settings. Without a `classifier`, the image's own mixtures are the data term.
 
-    `confidence` is that of a usual outline, if the examples have been tried on each other.
+    `agreement` is that of a usual outline, if the examples have been tried on each other.
     """
 
     band: float
     pull: float
     beta: float
     classifier: Classifier | None = field(default=None, repr=False)
-    confidence: float | None = None
+    agreement: float | None = None
 
-    def doubt(self, confidence: float) -> float | None:
-        return None if self.confidence is None else _doubt(confidence, self.confidence)
+    def doubt(self, agreement: float) -> float | None:
+        return None if self.agreement is None else _doubt(agreement, self.agreement)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +84,18 @@ class Atlas:
 
     @property
     def is_tuned(self) -> bool:
-        return any(tuning.confidence is not None for tuning in self.tunings.values())
+        return any(tuning.agreement is not None for tuning in self.tunings.values())
 
     def is_poor(self, likeness: float) -> bool:
         """Whether a match is so far below the usual that another pose is worth looking for."""
         usual = self.likeness[0]
         return usual - likeness > min(_POOR[0] * usual, _POOR[1] * (1 - usual))
 
-    def is_strange(self, likeness: float, response: float | None, confidences: dict[int, float]) -> bool:
+    def is_strange(self, likeness: float, response: float | None, agreements: dict[int, float]) -> bool:
         """Whether an image is too unlike the examples. Outlines in more doubt than usual count against it."""
         usual, least = self.likeness
         fall = (usual - likeness) / max(usual - least, 1e-3)
-        pairs = [(confidence, self.tunings[label].confidence) for label, confidence in confidences.items()]
+        pairs = [(agreement, self.tunings[label].agreement) for label, agreement in agreements.items()]
         if not (known := [(now, usually) for now, usually in pairs if usually is not None]):
             return fall > 1
         if response is not None:

@@ -11,6 +11,7 @@ from scipy.special import expit
 from ..kernels.jit import Array
 from ..kernels.levelset import WIDTH, descend, energies, redistance
 from ..model.grid import Grid
+from ..model.scores import overlap
 
 BAND = WIDTH + 2.5  # how far from the contour one round can need the image's force
 _TIME_STEP = 1.35
@@ -63,15 +64,20 @@ class Contour:
     gain: float
 
     @cached_property
-    def confidence(self) -> float:
-        """Its Dice overlap with the image's evidence, times that with ψ."""
+    def with_image(self) -> float:
+        """Its Dice overlap with the image's evidence."""
         inside, speed = self.phi < 0, self.speed
         # Where the image was not consulted, or is sure, there is no doubt to count.
         evidence = np.where(speed == 0, inside, np.where(np.abs(speed) > 3.9, speed < 0, expit(-speed)))
-        image, prior = (
-            2 * share[inside].sum() / (inside.sum() + share.sum() + 1e-9) for share in (evidence, self.psi < 0)
-        )
-        return float(image * prior)
+        return overlap(inside, evidence)
+
+    @property
+    def with_prior(self) -> float:
+        return overlap(self.phi < 0, self.psi < 0)
+
+    @property
+    def agreement(self) -> float:
+        return self.with_image * self.with_prior
 
 
 def evolve(

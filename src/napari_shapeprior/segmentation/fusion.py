@@ -127,12 +127,15 @@ def local_weights(aligned: Sequence[Aligned], grid: Grid, sparsity: float) -> Ar
 class Draft:
     """One structure's fused shape on `grid`: ψ in physical lengths, the weighted `vote`, and the examples' shares.
 
-    Those count only the examples that have the structure. `claim` is the vote as a share of all examples' weight.
+    Those count only the examples that have the structure. `claim` is the vote as a share of all examples' weight, and
+    in the `poll` each has the same weight. `residual` is that of the best matching one, near the boundary.
     """
 
     psi: Array = field(repr=False)
     vote: Array = field(repr=False)
     claim: Array = field(repr=False)
+    poll: Array = field(repr=False)
+    residual: float
     grid: Grid
     shares: dict[int, float]
 
@@ -170,9 +173,11 @@ def fuse(
     vote = (mix * (0.5 - (distances / reach).clip(-0.5, 0.5))).sum(0)
     psi = (mix * distances).sum(0)
     near = np.abs(psi) < reach
-    shares = mix[:, near].mean(1) if near.any() else mix.mean((1, 2, 3))
+    near |= ~near.any()
     numbers = [one.number for _, one, _ in having]
-    return Draft(psi, vote, vote * turnout, part, dict(zip(numbers, shares.tolist(), strict=True)))
+    shares = dict(zip(numbers, mix[:, near].mean(1).tolist(), strict=True))
+    residual = min(float(one.residual[region][near].mean()) for _, one, _ in having)
+    return Draft(psi, vote, vote * turnout, (distances < 0).mean(0, np.float32), residual, part, shares)
 
 
 def is_outvoted(draft: Draft, others: Iterable[Draft]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
@@ -14,8 +15,12 @@ from ..model.grid import Grid, Region, bounding_region, is_empty, matrix_in_3d
 from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Segment, Volume
+from ..registration.features import Picture
+from .appearance import Appearance
 from .canvas import Canvas
+from .confidence import confidence
 from .contour import Contour
+from .fusion import Draft
 
 _FAR = np.inf
 _SLAB = 2**19  # voxels that are labelled at a time, so that the temporaries stay in the cache
@@ -31,6 +36,8 @@ class Outline:
         w, for each example in the order given. Where weights vary over the image, it is their mean on the boundary.
     inside, outside
         The mixtures over the compressed intensities.
+    grey, draft
+        The image as the contour saw it, and the fused examples if it came from those. Both serve the confidence.
     expected
         False if most examples have other structures in its place. It is then empty until a click brings it in.
     """
@@ -40,7 +47,16 @@ class Outline:
     weights: Array
     inside: Mixture = field(repr=False)
     outside: Mixture = field(repr=False)
-    expected: bool = field(default=True, kw_only=True)
+    grey: Picture = field(repr=False)
+    draft: Draft | None = field(default=None, repr=False)
+    expected: bool = True
+
+    @classmethod
+    def of(
+        cls, contour: Contour, canvas: Canvas, weights: Array, appearance: Appearance, draft: Draft | None = None
+    ) -> Self:
+        inside, outside = appearance.mixtures
+        return cls(contour, canvas, weights, inside, outside, appearance.grey, draft)
 
     def _distance(self, values: Array) -> Volume:
         return self.canvas.volume(values * np.float32(self.contour.grid.finest), self.contour.grid)
@@ -66,10 +82,10 @@ class Outline:
         doubt = (4 * self._probability * (1 - self._probability) - 0.071).clip(0) / np.float32(0.929)
         return self.canvas.volume(doubt, self.contour.grid)
 
-    @property
+    @cached_property
     def confidence(self) -> float:
-        """From 0 to 1: how well the outline, the image's evidence and the prior agree, as a Dice overlap."""
-        return self.contour.confidence
+        """From 0 to 1: how well the outline agrees with the image and with the examples."""
+        return confidence(self.contour, self.grey, self.draft)
 
 
 def region_of(outlines: Iterable[Outline], grid: Grid) -> Region:
@@ -197,10 +213,7 @@ class Segmentation(SegmentationStep):
     @property
     def confidence(self) -> float:
         """From 0 to 1, for ranking the results of one prior; 0 if there is a `problem`."""
-        if self.problem:
-            return 0.0
-        likeness = 1 if self.likeness is None else max(self.likeness, 0)
-        return float(np.mean([outline.confidence for outline in self._counted]) * likeness**0.03)
+        return 0.0 if self.problem else float(np.mean([outline.confidence for outline in self._counted]))
 
     @property
     def level_set(self) -> Volume:

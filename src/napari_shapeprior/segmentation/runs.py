@@ -12,6 +12,7 @@ from ..model.grid import Grid
 from ..model.mixture import Mixture
 from ..model.transform import Transform
 from ..model.volume import Volume
+from ..registration.features import Picture
 from .appearance import Appearance
 from .atlas import Atlas, settle_all
 from .canvas import Canvas
@@ -41,6 +42,7 @@ class Run:
     def __init__(self, canvas: Canvas, prior: Prior, factors: Factors) -> None:
         self._canvas, self._prior, self._factors = canvas, prior, factors
         self._energy, self._outlines, self._absent = 0.0, dict[int, Outline](), dict[int, Outline]()
+        self._drafts: dict[int, Draft] = {}
         self._whole: Volume | None = None
         self._deformation: Transform | None = None
         self.problem: str | None = None
@@ -53,7 +55,7 @@ class Run:
         members = self._prior.shapes.structures[label].examples if members is None else members
         weights = np.bincount(members, contour.weights, len(self._prior))
         self._energy -= contour.gain
-        self._outlines[label] = Outline(contour, self._canvas, weights, *appearance.mixtures)
+        self._outlines[label] = Outline.of(contour, self._canvas, weights, appearance, self._drafts.get(label))
         prior, outlines = self._prior, self._outlines | self._absent
         return SegmentationStep(
             progress, self._energy, outlines, self._deformation, prior.dtype, prior.segments, self._whole
@@ -69,7 +71,7 @@ class Run:
 
     def _unfitted(self, psi: Array, grid: Grid, weights: Array) -> Outline:
         contour = Contour(psi, psi, grid, np.zeros_like(psi), np.ones_like(psi), 0, weights, 0)
-        return Outline(contour, self._canvas, weights, _UNFITTED, _UNFITTED)
+        return Outline(contour, self._canvas, weights, _UNFITTED, _UNFITTED, Picture(contour.speed[None], grid))
 
     def _empty(self, draft: Draft) -> Outline:
         """For a structure that is absent, so that a click can still bring it in."""
@@ -117,6 +119,7 @@ class Run:
             self._whole = canvas.volume(*whole_draft(proposal))
         if atlas.deform:
             self._deformation = self._leading(proposal)
+        self._drafts = proposal.drafts
         self._absent = {label: self._empty(draft) for label, draft in proposal.absent.items()}
         firsts: dict[int, Look] = {}
         for label, contour, appearance in settle_all(canvas, shapes, proposal, atlas, factors):
@@ -125,7 +128,7 @@ class Run:
             yield step
         if not firsts:
             raise InputError("The image is blank where the structures would lie. Draw a box where they are.")
-        if atlas.is_strange(self.likeness, response, {label: one.confidence for label, one in self._outlines.items()}):
+        if atlas.is_strange(self.likeness, response, {label: one.agreement for label, (one, _) in firsts.items()}):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
         elif np.linalg.det(pose) < 0:
             self.problem = _MIRRORED
@@ -136,7 +139,7 @@ class Run:
     ) -> Iterator[SegmentationStep]:
         """The latest `step` is repeated while a second look goes on, so that the run can be cancelled."""
         for done, (label, first) in enumerate(firsts.items(), 1):
-            structure, doubt = self._prior.shapes.structures[label], atlas.tunings[label].doubt(first[0].confidence)
+            structure, doubt = self._prior.shapes.structures[label], atlas.tunings[label].doubt(first[0].agreement)
             if len(structure.examples) < len(self._prior) and not (first[0].phi < 0).any():
                 continue  # it is missing from some examples too
             neighbours = [one.contour for other, one in self._outlines.items() if other != label]

@@ -144,10 +144,10 @@ def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning 
         learned = verdict(evidence, judge.logits(evidence.features)) if judge else None
         runs = (settle(shapes, trial.proposal, label, evidence, learned, *choice, SPARSITY) for choice in _CHOICES)
         contours = (deque(run, 1)[0] for run in runs)
-        return [(trial.score(label, contour), contour.confidence) for contour in contours]
+        return [(trial.score(label, contour), contour.agreement) for contour in contours]
 
-    dice, confidence = np.array(run_each(scores, range(len(trials)), evidences[0].grid.size)).transpose(2, 0, 1)
+    dice, agreement = np.array(run_each(scores, range(len(trials)), evidences[0].grid.size)).transpose(2, 0, 1)
     best = int(dice.mean(0).argmax())
     for trial, value in zip(trials, dice[:, best].tolist(), strict=True):
         trial.dice[label] = value
-    return Tuning(band, *_CHOICES[best], classifier, float(np.median(confidence[:, best])))
+    return Tuning(band, *_CHOICES[best], classifier, float(np.median(agreement[:, best])))

@@ -104,16 +104,23 @@ def test_an_image_without_the_structures_is_flagged(prior, image):
 
 def test_doubt_counts_against_an_image_but_sureness_excuses_none(prior):
     atlas = replace(prior.atlas, likeness=(0.7, 0.5), tunings={1: Tuning(1, 1, 1, None, 0.9), 2: Tuning(1, 1, 1)})
-    assert not atlas.is_strange(0.6, None, {1: 0.9, 2: 0.1})
-    assert atlas.is_strange(0.6, None, {1: 0.7})
-    assert atlas.is_strange(0.45, None, {1: 1.0})
+    assert not atlas.is_strange(0.6, None, {1: (0.9, 0.4), 2: (0.1, 0.4)})
+    assert atlas.is_strange(0.6, None, {1: (0.7, 0.4)})
+    assert atlas.is_strange(0.45, None, {1: (1.0, 0.4)})
+
+
+def test_a_high_residual_counts_against_an_image_only_with_doubt(prior):
+    atlas = replace(prior.atlas, likeness=(0.7, 0.5), tunings={1: Tuning(1, 1, 1, None, 0.9, 0.4)})
+    assert atlas.is_strange(0.7, 1, {1: (0.8, 0.8)})
+    assert not atlas.is_strange(0.7, 1, {1: (0.9, 0.8)})
+    assert not atlas.is_strange(0.7, 1, {1: (0.8, 0.4)})
 
 
 def test_the_filter_and_the_likeness_are_weighed_together(prior):
     atlas = replace(prior.atlas, likeness=(0.7, 0.5), tunings={1: Tuning(1, 1, 1, None, 0.9)})
-    assert atlas.is_strange(0.7, 0.3, {1: 0.9})
-    assert atlas.is_strange(0.25, 1.5, {1: 0.9})
-    assert not atlas.is_strange(0.45, 0.9, {1: 0.9})
+    assert atlas.is_strange(0.7, 0.3, {1: (0.9, 0.4)})
+    assert atlas.is_strange(0.25, 1.5, {1: (0.9, 0.4)})
+    assert not atlas.is_strange(0.45, 0.9, {1: (0.9, 0.4)})
 
 
 def test_a_mislabelled_example_is_named_and_one_may_lack_a_structure(examples, prior):

@@ -60,8 +60,8 @@ def _contents(prior: Prior) -> dict[str, Any]:
         tunings = {label: {"band": t.band, "pull": t.pull, "beta": t.beta} for label, t in atlas.tunings.items()}
         document["atlas"] = {"deform": atlas.deform, "likeness": atlas.likeness, "tunings": tunings}
         for label, tuning in atlas.tunings.items():
-            if tuning.agreement is not None:
-                tunings[label]["confidence"] = tuning.agreement
+            usual = {"confidence": tuning.agreement, "residual": tuning.residual}
+            tunings[label] |= {key: value for key, value in usual.items() if value is not None}
             if (net := tuning.classifier) is not None:
                 arrays |= {f"hidden_{label}": net.hidden, f"output_{label}": net.output}
     return arrays | {"document": np.frombuffer(json.dumps(document).encode(), np.uint8)}
@@ -113,11 +113,12 @@ def _atlas(arrays: Any, saved: dict[str, Any], shapes: Shapes) -> Atlas:
 def _tuning(arrays: Any, label: int, saved: dict[str, float]) -> Tuning:
     band, pull, beta = (float(saved[key]) for key in ("band", "pull", "beta"))
     _require(0 < band < np.inf and 0 <= pull < 1e3 and 0 <= beta < 1e3, "its tuning is damaged")
-    agreement = saved.get("confidence")
+    agreement, residual = saved.get("confidence"), saved.get("residual")
     _require(agreement is None or 0 <= agreement <= 1, "its tuning is damaged")
+    _require(residual is None or 0 <= residual < np.inf, "its tuning is damaged")
     if f"hidden_{label}" not in arrays:
-        return Tuning(band, pull, beta, None, agreement)
+        return Tuning(band, pull, beta, None, agreement, residual)
     hidden, output = (as_float32(arrays[f"{part}_{label}"]) for part in ("hidden", "output"))
     _require(hidden.ndim == 2 and output.shape == (len(hidden) + 1,), "a classifier is damaged")
     _require(bool(np.isfinite(hidden).all() and np.isfinite(output).all()), "a classifier is damaged")
-    return Tuning(band, pull, beta, Classifier(hidden, output), agreement)
+    return Tuning(band, pull, beta, Classifier(hidden, output), agreement, residual)

@@ -16,8 +16,9 @@ MOST_TAUGHT = 50  # examples; each further one would take longer to add, and gai
 
 
 def wants_tuning(prior: Prior) -> bool:
-    """From three examples on, whenever they have doubled."""
-    return prior.has_images and len(prior) >= max(3, 2 * sum(map(bool, prior.scores)))
+    """From three examples on, whenever they have doubled. The last does not count while it still lacks a structure."""
+    finished = len(prior) - (len(prior.shapes.examples[-1].ids) < len(prior.ids))
+    return prior.has_images and finished >= max(3, 2 * sum(map(bool, prior.scores)))
 
 
 def while_tuning(prior: Prior) -> Iterator[Prior]:

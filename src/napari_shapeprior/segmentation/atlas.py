@@ -1,6 +1,6 @@
 """Segmenting with example images: what has been learned of them, and settling each boundary with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -27,7 +27,10 @@ _SURE = 4.0  # the largest force of the classifier
 _ROUNDS, _UNTUNED_ROUNDS = 4, 8  # with a classifier, the contour starts near its end
 _UNTUNED_LIKENESS = 0.5, 0.2
 _POOR = 0.15, 0.9  # a fall in likeness: as a share of the usual, or of what that lacks
-_FALL_WEIGHT, _RESPONSE_WEIGHT, _DOUBT_WEIGHT = 0.5, 1.7, 0.5
+_FALL_WEIGHT = {True: 0.3, False: 0.9}  # by whether there is a response too
+_RESPONSE_WEIGHT, _DOUBT_WEIGHT = 2.0, 0.2
+_LEAST_RESIDUAL = 0.15  # examples may be all but copies of each other
+_TYPICAL_RISE = 0.4  # of the residual for each of the doubt, for a prior that has not recorded the usual one
 
 
 def _doubt(agreement: float, usual: float) -> float:
@@ -39,7 +42,7 @@ def _doubt(agreement: float, usual: float) -> float:
 class Tuning:
     """One structure's settings. Without a `classifier`, the image's own mixtures are the data term.
 
-    `agreement` is that of a usual outline, if the examples have been tried on each other.
+    `agreement` is that of a usual outline and `residual` of a usual draft, if the examples were tried on each other.
     """
 
     band: float
@@ -47,9 +50,16 @@ class Tuning:
     beta: float
     classifier: Classifier | None = field(default=None, repr=False)
     agreement: float | None = None
+    residual: float | None = None
 
     def doubt(self, agreement: float) -> float | None:
         return None if self.agreement is None else _doubt(agreement, self.agreement)
+
+    def rise(self, residual: float, doubt: float) -> float:
+        """In doublings of the usual residual."""
+        if self.residual is None:
+            return _TYPICAL_RISE * doubt
+        return float(np.log2(max(residual, _LEAST_RESIDUAL) / max(self.residual, _LEAST_RESIDUAL)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +101,18 @@ class Atlas:
         usual = self.likeness[0]
         return usual - likeness > min(_POOR[0] * usual, _POOR[1] * (1 - usual))
 
-    def is_strange(self, likeness: float, response: float | None, agreements: dict[int, float]) -> bool:
-        """Whether an image is too unlike the examples. Outlines in more doubt than usual count against it."""
+    def is_strange(self, likeness: float, response: float | None, fits: Mapping[int, tuple[float, float]]) -> bool:
+        """Whether an image is too unlike the examples. `fits` has each id's agreement and its draft's residual."""
         usual, least = self.likeness
         fall = (usual - likeness) / max(usual - least, 1e-3)
-        pairs = [(agreement, self.tunings[label].agreement) for label, agreement in agreements.items()]
-        if not (known := [(now, usually) for now, usually in pairs if usually is not None]):
+        tried = {n: usually for n in fits if (usually := self.tunings[n].agreement) is not None}
+        if not tried:
             return fall > 1
-        if response is not None:
-            fall = _FALL_WEIGHT * fall + _RESPONSE_WEIGHT * max(1 - response, 0)
-        return fall + _DOUBT_WEIGHT * max(_doubt(*np.mean(known, 0)), 0) > 1
+        doubt = max(_doubt(*np.mean([(fits[n][0], usually) for n, usually in tried.items()], 0)), 0)
+        rise = float(np.mean([self.tunings[n].rise(fits[n][1], doubt) for n in tried]))
+        # Mere noise raises the residual too, but leaves the outlines as sure as ever.
+        score = _FALL_WEIGHT[response is not None] * fall + _DOUBT_WEIGHT * doubt + min(rise, doubt)
+        return bool(score + _RESPONSE_WEIGHT * (0 if response is None else max(1 - response, 0)) > 1)
 
 
 @dataclass(eq=False)

@@ -128,7 +128,8 @@ class Run:
             yield step
         if not firsts:
             raise InputError("The image is blank where the structures would lie. Draw a box where they are.")
-        if atlas.is_strange(self.likeness, response, {label: one.agreement for label, (one, _) in firsts.items()}):
+        fits = {label: (contour.agreement, proposal.drafts[label].residual) for label, (contour, _) in firsts.items()}
+        if atlas.is_strange(self.likeness, response, fits):
             self.problem = "the image does not look like the examples. Check that the structure is in it."
         elif np.linalg.det(pose) < 0:
             self.problem = _MIRRORED

@@ -150,4 +150,5 @@ def _tune_structure(shapes: Shapes, label: int, trials: list[_Trial]) -> Tuning 
     best = int(dice.mean(0).argmax())
     for trial, value in zip(trials, dice[:, best].tolist(), strict=True):
         trial.dice[label] = value
-    return Tuning(band, *_CHOICES[best], classifier, float(np.median(agreement[:, best])))
+    residual = float(np.median([trial.proposal.drafts[label].residual for trial in trials]))
+    return Tuning(band, *_CHOICES[best], classifier, float(np.median(agreement[:, best])), residual)

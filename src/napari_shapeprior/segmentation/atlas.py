@@ -28,6 +28,7 @@ _ROUNDS, _UNTUNED_ROUNDS = 4, 8  # with a classifier, the contour starts near it
 _UNTUNED_LIKENESS = 0.5, 0.2
 _POOR = 0.15, 0.9  # a fall in likeness: as a share of the usual, or of what that lacks
 _FALL_WEIGHT = {True: 0.3, False: 0.9}  # by whether there is a response too
+_GROSS_FALL = 2.0  # which nothing excuses
 _RESPONSE_WEIGHT, _DOUBT_WEIGHT = 2.0, 0.2
 _LEAST_RESIDUAL = 0.15  # examples may be all but copies of each other
 _TYPICAL_RISE = 0.4  # of the residual for each of the doubt, for a prior that has not recorded the usual one
@@ -112,7 +113,7 @@ class Atlas:
         rise = float(np.mean([self.tunings[n].rise(fits[n][1], doubt) for n in tried]))
         # Mere noise raises the residual too, but leaves the outlines as sure as ever.
         score = _FALL_WEIGHT[response is not None] * fall + _DOUBT_WEIGHT * doubt + min(rise, doubt)
-        return bool(score + _RESPONSE_WEIGHT * (0 if response is None else max(1 - response, 0)) > 1)
+        return fall > _GROSS_FALL or bool(score + _RESPONSE_WEIGHT * (0 if response is None else max(1 - response, 0)) > 1)
 
 
 @dataclass(eq=False)

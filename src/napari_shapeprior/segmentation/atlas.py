@@ -113,7 +113,9 @@ class Atlas:
         rise = float(np.mean([self.tunings[n].rise(fits[n][1], doubt) for n in tried]))
         # Mere noise raises the residual too, but leaves the outlines as sure as ever.
         score = _FALL_WEIGHT[response is not None] * fall + _DOUBT_WEIGHT * doubt + min(rise, doubt)
-        return fall > _GROSS_FALL or bool(score + _RESPONSE_WEIGHT * (0 if response is None else max(1 - response, 0)) > 1)
+        return fall > _GROSS_FALL or bool(
+            score + _RESPONSE_WEIGHT * (0 if response is None else max(1 - response, 0)) > 1
+        )
 
 
 @dataclass(eq=False)

@@ -61,7 +61,7 @@ def detect(
     """The pose at which the image's features best match `weights`, which lie on `grid` in the frame.
 
     Every shift is tried with each of `linear_parts`, whose `costs` count against it. The best few are then let stretch.
-    With `whereabouts`, the linear parts must not turn.
+    With `whereabouts`, a linear part that turns stands for an image that is turned as a whole.
     """
     weights = as_float32(weights / (np.abs(weights).sum() + 1e-12))
     around = grid.padded(np.ceil(_ROOM * np.array(grid.shape)).astype(int) * grid.spanned)
@@ -78,8 +78,8 @@ def detect(
         scores, middle = shifts.correlations(features, summed=True), (shape - 1) / 2
         favour = np.broadcast_to(np.float32(0), shifts.shape)
         if whereabouts is not None:
-            unshifted = canvas.to_physical(grid.to_index(np.zeros(3)))
-            sides = zip(unshifted, steps.diagonal(), shifts.along_axes(middle), strict=True)
+            unshifted = whereabouts.upright(canvas.to_physical(grid.to_index(np.zeros(3))), linear_parts[number])
+            sides = zip(unshifted, canvas.spacing, shifts.along_axes(middle), strict=True)
             scores += (favour := whereabouts.favour([start + step * along for start, step, along in sides]))
         peak, move = shifts.best(scores, middle)
         score, bonus, shift = float(peak), float(favour[*move.astype(int)]), homogeneous(np.ones(3), move)

@@ -57,10 +57,16 @@ class _Search:
         pose, likeness = self.template.locate(image, whereabouts=whereabouts)
         return pose @ view, likeness
 
-    def turned(self) -> Found:
-        if self.box is None:
-            return self.template.locate(self.image, widely=True)
-        return self.from_start(best_turn(self.template, self.image, self.shapes.whole, self.box)[1])
+    def or_turned(self, ours: Found, margin: float) -> Found:
+        """Among so many poses, some small or outlying look-alike matches well, so size and place count too."""
+        if self.box is not None:
+            rival = self.from_start(best_turn(self.template, self.image, self.shapes.whole, self.box)[1])
+            return self.better(ours, rival, margin)
+        whereabouts = self.shapes.whereabouts_in(self.canvas.grid)
+        rival = self.template.locate(self.image, widely=True, whereabouts=whereabouts)
+        before, after = (self.template.unlikeliness(pose, whereabouts) for pose, _ in (ours, rival))
+        # Ours may be at another scale on purpose, so that is never held against it.
+        return self.better(ours, rival, margin, max(after - before, 0))
 
     def or_resized(self, ours: Found, zoom: float = 1) -> Found:
         """A close box places the structures better than a search does, so that only mends one that is loose or off."""
@@ -92,11 +98,11 @@ class _Search:
             return ours
         return self.better(ours, self.from_start(poses[np.argmax(mirrored)]), margin)
 
-    def better(self, ours: Found, rival: Found, margin: float) -> Found:
+    def better(self, ours: Found, rival: Found, margin: float, cost: float = 0) -> Found:
         if rival[1] <= ours[1] or margin == np.inf:
             return ours
         before, after = self.template.responses(self.image, (ours[0], rival[0]))
-        return rival if after > margin * before else ours
+        return rival if after - cost > margin * before else ours
 
 
 def _zoom(shapes: Shapes, grid: Grid) -> float:
@@ -132,7 +138,7 @@ def find(
     if found[1] < atlas.likeness[0]:
         found = search.or_mirrored(found, _MIRRORED[atlas.is_tuned])
     if shapes.lie_any_way or atlas.is_poor(found[1]):
-        found = search.better(found, search.turned(), 1 if shapes.lie_any_way else _TURNED)
+        found = search.or_turned(found, 1 if shapes.lie_any_way else _TURNED)
     wanted = placement is None and atlas.is_tuned
     return *found, atlas.template.relative_response(search.image, found[0]) if wanted else None
 

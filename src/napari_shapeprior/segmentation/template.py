@@ -105,13 +105,12 @@ class Template:
         # With many turns, each takes every other size: the best few are refined anyway.
         tried = [(turn, scale) for number, turn in enumerate(turns) for scale in scales[number % 2 :: 1 + widely]]
         parts = np.array([turn @ np.diag(np.exp(scale * spanned)) for turn, scale in tried])
-        scales = np.array([scale for _, scale in tried])
-        costs = _SIZE_PENALTY * (scales - logs.mean()) ** 2 / variety(logs, _SIZE_DEVIATION) - _SMALLNESS * scales
+        costs = _size_costs(np.array([scale for _, scale in tried]), logs)
         # Where the structures are a small part of the image, the filter is coarser so that the search stays quick.
         own, whole = (np.prod((g.spacing * g.shape)[spanned]) for g in (self.grid, image.grid))
         fitting = _SEARCHED[ndim] / (1 + widely) * own * np.exp(low * ndim) / whole
         grid = self.grid.coarsened((own / min(fitting, _FILTER_VOXELS[ndim])) ** (1 / ndim), least=2)
-        return detect(image, self._filter(among, grid), grid, parts, costs, None if widely else whereabouts)
+        return detect(image, self._filter(among, grid), grid, parts, costs, whereabouts)
 
     def _features_of(self, among: Array, grid: Grid) -> Array:
         some = among[:: -(-len(among) // _MOST_AVERAGED)].tolist()
@@ -129,6 +128,10 @@ class Template:
         return self.grid.within(_FILTER_VOXELS[int(self.grid.spanned.sum())])
 
     @cached_property
+    def _whole_filter(self) -> Array:
+        return self._filter(np.arange(len(self.images)), self._filter_grid)
+
+    @cached_property
     def _usual_response(self) -> float:
         """The examples' median response to the filter of the others."""
         features = self._features_of(np.arange(len(self.images)), self._filter_grid)
@@ -137,9 +140,14 @@ class Template:
 
     def responses(self, image: Picture, poses: Iterable[Array]) -> Array:
         """Of the filter at each pose. It tells poses in one image apart better than their likeness does."""
-        grid = self._filter_grid
-        weights = self._filter(np.arange(len(self.images)), grid)
+        grid, weights = self._filter_grid, self._whole_filter
         return np.array([(_features_on(grid, _in_frame(image, pose, self.grid)) * weights).mean() for pose in poses])
+
+    def unlikeliness(self, pose: Array, whereabouts: Whereabouts | None) -> float:
+        """What the search counts against a pose's size and place, on the scale of the responses."""
+        size = np.log([1 / scale_of(pose, self.grid)])
+        cost = _size_costs(size, np.log(self.sizes)).item() - (whereabouts.favour_at(pose) if whereabouts else 0)
+        return cost * float(np.abs(self._whole_filter).mean())
 
     def relative_response(self, image: Picture, pose: Array) -> float | None:
         """As a share of the usual, if there are several examples and they have anything in common."""
@@ -154,6 +162,11 @@ class Template:
         seen = _in_frame(image, pose, self.grid).reshape(-1)[::3]
         scores = [correlation(seen, self.images[number].reshape(-1)[::3]) for number in among]
         return np.sort(among[np.argsort(scores, kind="stable")[-count:]])
+
+
+def _size_costs(sizes: Array, usual: Array) -> Array:
+    """Both are logarithms."""
+    return _SIZE_PENALTY * (sizes - usual.mean()) ** 2 / variety(usual, _SIZE_DEVIATION) - _SMALLNESS * sizes
 
 
 def is_thick(grid: Grid) -> bool:

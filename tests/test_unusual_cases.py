@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
-from phantoms import ellipse, noisy, overlap, phantom
+from phantoms import ellipse, noisy, overlap, phantom, rotation
 from scipy import ndimage
+from scipy.linalg import block_diag
 
 import napari_shapeprior as sp
+from napari_shapeprior.model.grid import homogeneous
 from napari_shapeprior.segmentation.appearance import Appearance
+from napari_shapeprior.segmentation.prior import untuned_prior
+from napari_shapeprior.segmentation.whereabouts import Whereabouts, view_from
 
 SHAPE = 120, 150
 
@@ -103,3 +107,37 @@ def test_a_second_look_leaves_a_neighbour_alone():
     prior = sp.learn([labels], images=[example])
     for image, truth in map(cell, range(1, 5)):
         assert min(sp.dice(sp.segment(image, prior).labels, truth).values()) > 0.7
+
+
+def test_a_turn_of_the_whole_image_keeps_the_usual_place():
+    image = sp.Grid.regular((1, 101, 101))
+    whereabouts = Whereabouts.of([view_from(np.array([0, 50, 20]), image)] * 3, image)
+
+    def favour(place, degrees):
+        return whereabouts.favour_at(np.linalg.inv(homogeneous(1.2 * block_diag(1, rotation(degrees, 2)), (0, *place))))
+
+    turned_place = 50 + rotation(90, 2) @ (0, -30)
+    assert favour((50, 20), 0) == favour((50, 20), 90) == pytest.approx(favour(turned_place, 90)) == whereabouts.weight
+    assert max(favour(turned_place, 0), favour(turned_place, -90)) < 0.1 * whereabouts.weight
+
+
+def test_the_head_of_an_arm_is_not_taken_for_a_turned_ventricle(data):
+    def fullest_slice(name):
+        image, labels = (sp.read(data / "heart" / kind / f"{name}.nii.gz") for kind in ("images", "labels"))
+        z, grid = (labels.data == 3).sum((1, 2)).argmax(), sp.Grid.regular(image.data.shape[1:], image.grid.spacing[1:])
+        return sp.Volume(image.data[z], grid), sp.Volume(np.uint8(labels.data[z] == 3), grid)
+
+    images, labels = zip(*map(fullest_slice, ["p008_ED", "p066_ES"]), strict=True)
+    prior = sp.learn(labels, images=images)
+    for image, truth in map(fullest_slice, ["p019_ED", "p028_ED", "p039_ED", "p066_ED"]):
+        assert overlap(sp.segment(image, prior).labels.data, truth.data) > 0.5
+
+
+def test_a_click_in_a_dark_liver_does_not_shrink_all_organs_onto_the_gut(data):
+    def read(kind, number):
+        return sp.read(data / "abdomen_mr" / kind / f"chaos_{number:02}.nii.gz")
+
+    images, labels = ([read(kind, n) for n in (8, 39, 13, 3, 32, 36, 5, 22, 21, 19)] for kind in ("images", "labels"))
+    image = read("images", 15)
+    found = sp.segment(image, untuned_prior(labels, images=images), include=image.grid.to_physical((16, 65, 31)))
+    assert sp.dice(found.labels, read("labels", 15))[1] > 0.5

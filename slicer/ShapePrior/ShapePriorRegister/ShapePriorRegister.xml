@@ -3,7 +3,7 @@
   <category>Shape Prior</category>
   <title>Shape Prior Register</title>
   <description>Align two volumes, rigidly or not.</description>
-  <version>0.15.0</version>
+  <version>0.16.0</version>
   <documentation-url></documentation-url>
   <license>BSD-3-Clause</license>
   <contributor>The napari-shapeprior developers</contributor>

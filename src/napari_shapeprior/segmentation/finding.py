@@ -16,6 +16,7 @@ from .pose import halfway
 from .seeding import room_around
 from .shapes import Shapes
 from .template import Template, turns_of
+from .whereabouts import Whereabouts
 
 # Times the response, for a pose to replace another. Among more poses, one will match a little better anyway.
 _RESIZED, _TURNED, _UNBOXED, _MOVED = 1.25, 1.15, 1.1, 1.6
@@ -64,9 +65,11 @@ class _Search:
             return self.better(ours, rival, margin)
         whereabouts = self.shapes.whereabouts_in(self.canvas.grid)
         rival = self.template.locate(self.image, widely=True, whereabouts=whereabouts)
-        before, after = (self.template.unlikeliness(pose, whereabouts) for pose, _ in (ours, rival))
         # Ours may be at another scale on purpose, so that is never held against it.
-        return self.better(ours, rival, margin, max(after - before, 0))
+        return self.better(ours, rival, margin, max(self._less_likely(ours, rival, whereabouts), 0))
+
+    def _less_likely(self, ours: Found, rival: Found, whereabouts: Whereabouts | None = None) -> float:
+        return self.template.unlikeliness(rival[0], whereabouts) - self.template.unlikeliness(ours[0], whereabouts)
 
     def or_resized(self, ours: Found, zoom: float = 1) -> Found:
         """A close box places the structures better than a search does, so that only mends one that is loose or off."""
@@ -88,7 +91,7 @@ class _Search:
         """The search's pose, if it has found the structure at the `cue` and not one beside it."""
         rival = self.template.locate(self.image)
         held = cue.misfits(self.shapes.whole, rival[0][None]).item() < _HELD
-        return self.better(ours, rival, 1) if held else ours
+        return self.better(ours, rival, 1, self._less_likely(ours, rival)) if held else ours
 
     def or_mirrored(self, ours: Found, margin: float) -> Found:
         """Only where it lies: a search for the mirror image would find the same organ on the other side of the body."""

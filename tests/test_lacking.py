@@ -1,5 +1,8 @@
 """Examples that lack a structure, because it was not drawn or is not there."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from phantoms import ellipse, noisy, overlap, worst
@@ -98,3 +101,29 @@ def test_a_classifier_ignores_a_feature_that_never_varied():
     moved = classifier.logits(features + np.float32([[0], [0], [1]]))
     np.testing.assert_array_equal(moved, classifier.logits(features))
     assert ((moved > 0) == (features[0] > 0)).mean() > 0.95
+
+
+@pytest.mark.parametrize(("whole", "fullest"), [((), [0, 1, 2, 3]), ((1, 3), [1, 3]), ((0, 1, 2), [0, 1, 2])])
+def test_examples_that_lack_much_are_left_out_of_the_search(whole, fullest):
+    labels = [organs(seed)[1] for seed in range(4)]
+    assert (
+        sp.learn([one if n in whole else one * (one == 1) for n, one in enumerate(labels)]).shapes.fullest.tolist()
+        == fullest
+    )
+
+
+def test_lacking_a_small_structure_leaves_no_example_out(seldom_inner):
+    assert len(seldom_inner.shapes.fullest) == len(seldom_inner)
+
+
+def test_the_head_of_a_hippocampus_is_found_though_only_one_example_has_it(data):
+    folder = data / "hippocampus"
+    (fold,) = json.loads((data / "suites.json").read_text())["segment"]["hippocampus"]["folds"]
+    cases = fold["targets"][10:16] + fold["targets"][:8]
+    images, labels = ([sp.read(folder / kind / case) for case in cases] for kind in ("images", "labels"))
+    drawn = [labels[0], *(replace(one, data=one.data * (one.data == 2)) for one in labels[1:6])]
+    prior = sp.learn(drawn, images=images[:6])
+    scores = [
+        sp.dice(sp.segment(image, prior).labels, truth)[1] for image, truth in zip(images[6:], labels[6:], strict=True)
+    ]
+    assert np.mean(scores) > 0.65

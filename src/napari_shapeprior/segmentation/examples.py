@@ -41,6 +41,10 @@ class Example:
     def ids(self) -> set[int]:
         return set(np.unique(self.labels).tolist()) - {0}
 
+    @property
+    def content(self) -> float:
+        return int(np.count_nonzero(self.labels)) * self.grid.voxel_content
+
 
 def _listed(items: Any, channel_axis: int | None = None) -> list[Any]:
     """One Volume or one plane is a list of one; any other array is a stack."""

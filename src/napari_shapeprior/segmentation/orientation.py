@@ -30,7 +30,7 @@ def turned_alike(examples: Sequence[Example], template: Template) -> list[Exampl
     model = others.pop(number := template.most_typical)
     whole = Dictionary.learn([(model.labels != 0, model.grid)])
     assert model.picture is not None
-    others = turned_like(others, model.ids, whole, Template.learn([model.picture], whole))
+    others = turned_like(others, model.ids, whole, Template.learn([model.picture], whole, [0]))
     return [*others[:number], model, *others[number:]]
 
 

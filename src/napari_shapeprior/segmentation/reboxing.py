@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.jit import Array
 from ..model.errors import BlankError
-from ..model.grid import Grid, homogeneous, map_points, poses_of
+from ..model.grid import Grid, map_points, poses_of
 from ..model.layout import scale_of
 from .canvas import Canvas
 from .cues import Seeds
@@ -38,11 +38,14 @@ _SHRUNK_TURNS = 3
 _POINTS = 250
 
 
+def _stretched_affine(box: Grid, factors: Array | float, shift: Array | float) -> Array:
+    """About its centre, which then moves by `shift` voxels. Both may be stacks (n, 3)."""
+    middle, factors = (np.array(box.shape) - 1) / 2, np.where(box.spanned, factors, 1)
+    return box.affine @ poses_of(UPRIGHT * factors[..., None], (1 - factors) * middle + shift * box.spanned)
+
+
 def _stretched(box: Grid, factors: Array | float, shift: Array | float = 0.0) -> Grid:
-    """About its centre, which then moves by `shift` voxels."""
-    middle = (np.array(box.shape) - 1) / 2
-    factors = np.where(box.spanned, factors, 1)
-    return Grid(box.shape, box.affine @ homogeneous(factors, (1 - factors) * middle + shift * box.spanned), box.unit)
+    return replace(box, affine=_stretched_affine(box, factors, shift))
 
 
 @cache
@@ -139,16 +142,15 @@ class _Boxing:
     def redrawn(self, drawn: float) -> Iterator[tuple[float, Placement]]:
         """A hasty box may be off centre, too tight, or far too wide on one side. `drawn` is its merit as it is."""
         box, (factors, shifts) = self.box, _slips(tuple(self.box.spanned))
-        centred = box.affine @ homogeneous(np.ones(3), box.to_index(box.centre))
-        moves = centred @ poses_of(UPRIGHT / factors[:, None], -shifts * box.shape / factors) @ np.linalg.inv(centred)
+        affines = _stretched_affine(box, factors, shifts * box.shape)
         sizes, kinds = np.unique(factors.prod(1) ** (1 / box.spanned.sum()), return_inverse=True)
-        costs = _REDRAWING + max(drawn, 0) * (_GROWING * (sizes > 1) + _CUTTING * (sizes < 1))
+        costs = max(drawn, 0) * (_GROWING * (sizes > 1) + _CUTTING * (sizes < 1))
         costs = (costs - [self._plausibility(_stretched(box, size)) for size in sizes])[kinds]
-        rough = self._rim.at(pose_filling(self.dictionary, box) @ moves) - costs
+        costs[1:] += _REDRAWING
+        rough = self._rim.at(pose_filling(self.dictionary, box) @ box.affine @ np.linalg.inv(affines)) - costs
         for number in 1 + np.argsort(-rough[1:], kind="stable")[:_REDRAWN]:
-            if rough[number] > rough[0] + _REDRAWING:  # the first is the drawn box, which has no such cost
-                other = _stretched(box, factors[number], shifts[number] * box.shape)
-                score, found = self._best_near(other, UPRIGHT, np.zeros(3))
+            if rough[number] > rough[0]:
+                score, found = self._best_near(replace(box, affine=affines[number]), UPRIGHT, np.zeros(3))
                 yield score - costs[number], filling(self.dictionary, found)
 
     def continued(self) -> Iterator[tuple[float, Placement]]:

@@ -19,6 +19,7 @@ from .pose import Band
 from .whereabouts import Whereabouts
 
 MOST_STRUCTURES = 500
+_LITTLE = 0.2  # of the volume of all structures
 _MOST_PACKED = 100  # more would each get too few voxels to be shared out
 _WITHIN, _PACKED = 0.2, 0.25  # the depth of a seam, in thicknesses; and the share of a rim that shows close neighbours
 _CHART_VOXELS, _CHART_BLUR = 60_000, 0.1  # in thicknesses
@@ -82,6 +83,16 @@ class Shapes:
     def ndim(self) -> int:
         return int(self.whole.frame.spanned.sum())
 
+    @cached_property
+    def fullest(self) -> Array:
+        """The numbers of the examples that lack little, or else of the two that lack least.
+
+        The others' images may not reach all structures, and their poses are partly guessed.
+        """
+        pairs = zip(self.examples, self._completed, strict=True)
+        lent = np.array([0 if own is whole else 1 - own.content / whole.content for own, whole in pairs])
+        return np.flatnonzero(lent <= max(_LITTLE, np.sort(lent)[:2].max()))
+
     @property
     def lie_any_way(self) -> bool:
         """Whether so many examples had to be turned that a new image is likely to need it too."""
@@ -103,7 +114,7 @@ class Shapes:
         return grid, smooth(chances, _CHART_BLUR * whole.thickness / grid.spacing)
 
     def whereabouts_in(self, image: Grid) -> Whereabouts | None:
-        views = [example.view for example in self.examples if example.view is not None]
+        views = [view for number in self.fullest if (view := self.examples[number].view) is not None]
         return Whereabouts.of(views, image) if views and not self.lie_any_way else None
 
     @property

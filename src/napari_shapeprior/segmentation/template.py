@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..kernels.contrast import normalise_locally
 from ..kernels.filters import resize, skipping_nan
@@ -42,22 +43,24 @@ class Template:
     """Each example's standardised image, as (m, z, y, x) on `grid` in the frame, and its size relative to the frame.
 
     The search gives `emphasis` to the boundary, because the surroundings need not move with the structures.
+    Only the examples numbered `models` make the mean and the filter.
     """
 
     images: Array = field(repr=False)
     grid: Grid
     sizes: Array
     emphasis: Array = field(repr=False)
+    models: Array
     _features: dict[tuple[int, tuple[int, ...]], Array] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def learn(cls, pictures: Sequence[Picture], whole: Dictionary) -> Self:
+    def learn(cls, pictures: Sequence[Picture], whole: Dictionary, models: ArrayLike) -> Self:
         frame = whole.frame
         widths = np.rint(0.08 * np.array(frame.shape)).astype(int) * frame.spanned
         grid = frame.padded(widths).within(_VOXELS[int(frame.spanned.sum())])
         images = [_in_frame(picture, pose, grid) for picture, pose in zip(pictures, whole.poses, strict=True)]
         depth = carried(whole.mean_shape[0], frame, grid) / np.float32(_RIM * whole.size)
-        return cls(np.array(images), grid, 1 / whole.scales, _BEYOND_RIM + np.exp(-0.5 * depth**2))
+        return cls(np.array(images), grid, 1 / whole.scales, _BEYOND_RIM + np.exp(-0.5 * depth**2), np.array(models))
 
     def _mean(self, among: Array) -> Picture:
         images = self.images[among]
@@ -68,7 +71,7 @@ class Template:
     @property
     def most_typical(self) -> int:
         """The number of the example that is most like the mean."""
-        mean = self._mean(np.arange(len(self.images))).grey
+        mean = self._mean(self.models).grey
         return int(np.argmax([correlation(mean, image) for image in self.images]))
 
     def locate(
@@ -84,7 +87,7 @@ class Template:
         It is refined from `start` if there is one. Otherwise every shift is tried, at about the examples' sizes and
         orientation, or `widely` at any.
         """
-        among = np.arange(len(self.images)) if among is None else among
+        among = self.models if among is None else np.intersect1d(among, self.models)
         first = self._search(image, among, widely, whereabouts) if start is None else start
         matrix = np.linalg.inv(first)
         # The image is brought to the frame's scale, so that both are compared at like resolutions.
@@ -129,12 +132,12 @@ class Template:
 
     @cached_property
     def _whole_filter(self) -> Array:
-        return self._filter(np.arange(len(self.images)), self._filter_grid)
+        return self._filter(self.models, self._filter_grid)
 
     @cached_property
     def _usual_response(self) -> float:
         """The examples' median response to the filter of the others."""
-        features = self._features_of(np.arange(len(self.images)), self._filter_grid)
+        features = self._features_of(self.models, self._filter_grid)
         filters = (features.sum(0) - features) / (len(features) - 1) * resize(self.emphasis, self._filter_grid.shape)
         return float(np.median((features * filters).reshape(len(features), -1).mean(1)))
 
@@ -151,7 +154,7 @@ class Template:
 
     def relative_response(self, image: Picture, pose: Array) -> float | None:
         """As a share of the usual, if there are several examples and they have anything in common."""
-        if len(self.images) < 2 or self._usual_response <= 0:
+        if len(self.models) < 2 or self._usual_response <= 0:
             return None
         return float(self.responses(image, [pose])[0] / self._usual_response)
 

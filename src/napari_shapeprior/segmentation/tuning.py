@@ -65,7 +65,7 @@ def tune(shapes: Shapes, start: Atlas) -> Generator[float, None, tuple[Atlas, Sc
     """Yield the progress, and return the atlas and each example's Dice when it is left out."""
     count = len(shapes.examples)
     located = run_each(lambda number: _locate(shapes, start.template, number), range(count), start.template.grid.size)
-    usual = float(np.median([likeness for _, likeness in located]))
+    usual = float(np.median([located[number][1] for number in start.template.models]))
     start = replace(start, likeness=(usual, usual - _UNLIKE))
 
     def trial(number: int, deform: bool) -> _Trial:

@@ -107,9 +107,7 @@ def _example(arrays: Any, number: int, entry: dict[str, Any], has_image: bool) -
 def _atlas(arrays: Any, saved: dict[str, Any], shapes: Shapes) -> Atlas:
     tunings = {label: _tuning(arrays, label, saved["tunings"][str(label)]) for label in shapes.structures}
     usual, least = map(float, saved["likeness"])
-    return Atlas(
-        Template.learn(shapes.pictures, shapes.whole, shapes.fullest), bool(saved["deform"]), (usual, least), tunings
-    )
+    return Atlas(Template.of(shapes), bool(saved["deform"]), (usual, least), tunings)
 
 
 def _tuning(arrays: Any, label: int, saved: dict[str, float]) -> Tuning:

@@ -87,7 +87,7 @@ class Atlas:
         """None for examples without images. What an `earlier` atlas has learned, of these ids or more, is kept."""
         if not shapes.pictures:
             return None
-        template = Template.learn(shapes.pictures, shapes.whole, shapes.fullest)
+        template = Template.of(shapes)
         if earlier is not None:
             return replace(earlier, template=template, tunings={n: earlier.tunings[n] for n in shapes.structures})
         plain = {label: Tuning(3 * s.dictionary.spread, 0.15, 0.7) for label, s in shapes.structures.items()}

@@ -23,6 +23,7 @@ from ..registration.solver import Solver
 from .detection import detect, features_of
 from .dictionary import Dictionary, variety
 from .pose import halfway
+from .shapes import Shapes
 from .whereabouts import Whereabouts
 
 _VOXELS = {2: 80**2, 3: 36**3}
@@ -61,6 +62,10 @@ class Template:
         images = [_in_frame(picture, pose, grid) for picture, pose in zip(pictures, whole.poses, strict=True)]
         depth = carried(whole.mean_shape[0], frame, grid) / np.float32(_RIM * whole.size)
         return cls(np.array(images), grid, 1 / whole.scales, _BEYOND_RIM + np.exp(-0.5 * depth**2), np.array(models))
+
+    @classmethod
+    def of(cls, shapes: Shapes) -> Self:
+        return cls.learn(shapes.pictures, shapes.whole, shapes.fullest)
 
     def _mean(self, among: Array) -> Picture:
         images = self.images[among]
